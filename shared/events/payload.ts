@@ -1,0 +1,128 @@
+/** Payloads in, references out. Whatever else a payload holds is dropped here, unread. */
+import * as z from "zod/mini";
+import { apiVersion, isPathSegment, kindName } from "../kube/names.js";
+import { type Ref, refTo } from "../kube/objects.js";
+import { isDnsLabel } from "../merge/metadata-keys.js";
+import { type Fields, fieldOf, formatPath, isFields } from "../merge/paths.js";
+import type { Trigger } from "../reconcile/engine.js";
+import { InputError } from "../text/errors.js";
+import { decodeText, MIB, tooLarge } from "../text/files.js";
+import { describeIssue } from "../yaml/read.js";
+
+export const MAX_REFERENCES = 1000;
+export const MAX_BODY_BYTES = 4 * MIB;
+
+/** A Pub/Sub message inside an Eventarc event holds our own event: three envelopes. */
+const MAX_ENVELOPES = 4;
+
+const reference = z.object({
+  apiVersion,
+  kind: kindName,
+  name: z.string().check(z.refine(isPathSegment, "is not a valid object name")),
+  namespace: z.nullish(
+    z.string().check(z.refine((name) => name === "" || isDnsLabel(name), "is not a valid namespace name")),
+  ),
+});
+
+export type Payload = Trigger & { traceparent?: string };
+
+export function parseJson(bytes: Uint8Array, what: string): unknown {
+  if (bytes.length > MAX_BODY_BYTES) throw tooLarge(what, MAX_BODY_BYTES);
+  const text = decodeText(bytes, what);
+  if (text.trim() === "") throw new InputError(`${what} is empty`);
+  try {
+    return JSON.parse(text);
+  } catch (cause) {
+    // The parser's own message quotes the text, which may be a Secret.
+    const position = /position (\d+)/.exec(String(cause))?.[1];
+    const at = position ? ` at line ${text.slice(0, Number(position)).split("\n").length}` : "";
+    throw new InputError(`${what} is not valid JSON${at}`, { cause });
+  }
+}
+
+/** Whether Pub/Sub delivered it, directly or through Eventarc. */
+export function isPubSubDelivery(body: unknown): boolean {
+  const content = fieldOf(body, "specversion") ? fieldOf(body, "data") : body;
+  return isFields(fieldOf(content, "message")) && fieldOf(content, "kind") === undefined;
+}
+
+/** Throws an `InputError` that names the cause. */
+export function readPayload(body: unknown, depth = 0): Payload {
+  if (depth > MAX_ENVELOPES)
+    throw new InputError(`the payload is wrapped in over ${MAX_ENVELOPES} envelopes`);
+  if (Array.isArray(body)) return { type: "changed", refs: referencesIn(body, []) };
+  if (!isFields(body)) throw unrecognised();
+  if (body.specversion !== undefined) {
+    const payload = readPayload(cloudEventData(body), depth + 1);
+    return typeof body.traceparent === "string" ? { traceparent: body.traceparent, ...payload } : payload;
+  }
+  if (isPubSubDelivery(body)) {
+    return readPayload(decoded(fieldOf(body.message, "data"), "the Pub/Sub message's data"), depth + 1);
+  }
+  if (body.targets !== undefined && body.kind === undefined) {
+    if (!Array.isArray(body.targets))
+      throw new InputError("the payload's targets must be a list of references");
+    return { type: "targets", refs: referencesIn(body.targets, ["targets"]) };
+  }
+  return { type: "changed", refs: changedIn(body) };
+}
+
+function cloudEventData({ data, data_base64: encoded }: Fields): unknown {
+  if (encoded !== undefined) return decoded(encoded, "the CloudEvent's data_base64");
+  if (data === undefined || data === null) throw new InputError("the CloudEvent has no data");
+  return typeof data === "string" ? parseJson(Buffer.from(data), "the CloudEvent's data") : data;
+}
+
+function decoded(data: unknown, what: string): unknown {
+  if (typeof data !== "string") throw new InputError(`${what} is missing`);
+  if (/[^\w\s+/=-]/.test(data)) throw new InputError(`${what} is not base64`);
+  return parseJson(Buffer.from(data, "base64"), what);
+}
+
+function changedIn(body: Fields): Ref[] {
+  if (body.object !== undefined && body.kind === undefined) {
+    if (body.type === "ERROR")
+      throw new InputError("the payload is a watch's ERROR event, which names no object");
+    return body.type === "BOOKMARK" ? [] : [referenceIn(body.object, ["object"])];
+  }
+  if (Array.isArray(body.items) && typeof body.kind === "string" && body.kind.endsWith("List")) {
+    // The items of a typed list, as the API serves it, do not say what they are.
+    const implied = body.kind === "List" ? {} : { apiVersion: body.apiVersion, kind: body.kind.slice(0, -4) };
+    return referencesIn(body.items, ["items"], implied);
+  }
+  if (body.kind === undefined && body.apiVersion === undefined) throw unrecognised();
+  return [referenceIn(body, [])];
+}
+
+function referencesIn(items: unknown[], at: string[], implied: Fields = {}): Ref[] {
+  if (items.length > MAX_REFERENCES) {
+    throw new InputError(`the payload names ${items.length} objects, over the limit of ${MAX_REFERENCES}`);
+  }
+  return items.map((item, index) =>
+    referenceIn(isFields(item) ? { ...implied, ...item } : item, [...at, index]),
+  );
+}
+
+function referenceIn(value: unknown, at: (string | number)[]): Ref {
+  const metadata = fieldOf(value, "metadata");
+  const named =
+    isFields(value) && isFields(metadata)
+      ? { ...value, name: metadata.name, namespace: metadata.namespace }
+      : value;
+  const { data, error } = reference.safeParse(named, { error: describeIssue });
+  if (data) return refTo(data, { name: data.name, namespace: data.namespace ?? undefined });
+  const [issue] = error?.issues ?? [];
+  const field = String(issue?.path[0] ?? "");
+  const path = [
+    ...at,
+    ...(isFields(metadata) && field.startsWith("name") ? ["metadata"] : []),
+    ...(field ? [field] : []),
+  ];
+  throw new InputError(`the payload's ${formatPath(path)} ${issue?.message}`);
+}
+
+function unrecognised(): InputError {
+  return new InputError(
+    "the payload is not a reference ({apiVersion, kind, name}), an object, a List, a watch event, a CloudEvent or a Pub/Sub message",
+  );
+}

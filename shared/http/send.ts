@@ -1,0 +1,52 @@
+import http, { type IncomingMessage, type RequestOptions } from "node:http";
+import https from "node:https";
+
+export type Outgoing = Pick<RequestOptions, "method" | "headers" | "agent" | "signal" | "path"> & {
+  body?: string;
+  /** The longest silence to bear, before the answer or within it. */
+  idleMs: number;
+};
+
+/** Resolves at the answer's headers. Redirects are not followed, so credentials go only where they were aimed. */
+export function send(url: URL, { body, idleMs, ...options }: Outgoing): Promise<IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    let answer: IncomingMessage | undefined;
+    const request = (url.protocol === "https:" ? https : http).request(url, { ...options, timeout: idleMs });
+    request.on("response", (response) => {
+      answer = response;
+      resolve(response);
+    });
+    request.on("timeout", () =>
+      (answer ?? request).destroy(new Error(`silent for ${Math.ceil(idleMs / 1000)} s`)),
+    );
+    request.on("error", reject);
+    request.end(body);
+  });
+}
+
+/** The body as JSON, or as text if it is no JSON. Rejects if the connection breaks first. */
+export function bodyOf(response: IncomingMessage): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    response.on("data", (chunk: Buffer) => chunks.push(chunk));
+    response.on("error", reject);
+    response.on("end", () => {
+      const text = Buffer.concat(chunks).toString();
+      try {
+        resolve(JSON.parse(text));
+      } catch {
+        resolve(text);
+      }
+    });
+  });
+}
+
+export function isSuccess({ statusCode = 0 }: IncomingMessage): boolean {
+  return statusCode >= 200 && statusCode < 300;
+}
+
+/** `Retry-After` in milliseconds, or 0. */
+export function retryAfterOf({ headers }: IncomingMessage): number {
+  const value = headers["retry-after"] ?? "";
+  return Math.max(0, Number(value) * 1000 || Date.parse(value) - Date.now() || 0);
+}

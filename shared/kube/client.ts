@@ -1,0 +1,161 @@
+import { isDnsLabel } from "../merge/metadata-keys.js";
+import type { Fields } from "../merge/paths.js";
+import { quoted } from "../text/display.js";
+import { InputError } from "../text/errors.js";
+import type { Credentials } from "./credentials.js";
+import { apiRoot, Discovery } from "./discovery.js";
+import { hasStatus, UnknownKindError } from "./errors.js";
+import { isPathSegment } from "./names.js";
+import { describe, type Kind, type KubeObject, type Live, type Name, refTo } from "./objects.js";
+import { type ApiCall, Transport } from "./transport.js";
+
+/** A kind, and whether its objects' metadata is enough. */
+export type View<T = unknown> = Kind<T> & { metadataOnly?: boolean };
+
+/** The objects of a kind, narrowed by namespace, by name, or both. */
+export type Collection<T = unknown> = View<T> & Partial<Name>;
+
+export type Page<T = unknown> = { items: Live<T>[]; resourceVersion: string; next?: string };
+export type WatchEvent = { type: string; object: KubeObject & { code?: number } };
+
+/** Small pages keep peak memory low, at little cost in time. */
+const PAGE_SIZE = 250;
+
+export class KubeClient {
+  readonly transport: Transport;
+  readonly discovery: Discovery;
+
+  constructor(readonly credentials: Credentials) {
+    this.transport = new Transport(credentials);
+    this.discovery = new Discovery(this.transport);
+  }
+
+  /** `undefined` means that the object is absent. An absent kind throws. */
+  async get<T>(view: View<T>, name: Name): Promise<Live<T> | undefined> {
+    try {
+      const { body } = await this.callOn<Live<T>>("read", view, name, { accept: acceptFor(view) });
+      return identified(body, view);
+    } catch (error) {
+      if (hasStatus(error, 404)) return undefined;
+      throw error;
+    }
+  }
+
+  async page<T>(collection: Collection<T>, limit: number, next?: string): Promise<Page<T>> {
+    type List = { items: Live<T>[] | null; metadata: { resourceVersion: string; continue?: string } };
+    const call = await this.callForAll("list", collection, { limit, continue: next });
+    const { body } = await this.transport
+      .call<List>({ ...call, accept: acceptFor(collection, "List") })
+      .catch((error: unknown) => rethrow(error, collection));
+    return {
+      items: (body.items ?? []).map((item) => identified(item, collection)),
+      resourceVersion: body.metadata.resourceVersion,
+      next: body.metadata.continue || undefined,
+    };
+  }
+
+  async *pages<T>(collection: Collection<T>): AsyncGenerator<Page<T>> {
+    let next: string | undefined;
+    do {
+      const page = await this.page(collection, PAGE_SIZE, next);
+      yield page;
+      next = page.next;
+    } while (next);
+  }
+
+  /** One watch request. The server ends it after `seconds`; silence past that is a dead connection. */
+  async *watch(
+    collection: Collection,
+    { resourceVersion, seconds, signal }: { resourceVersion: string; seconds: number; signal: AbortSignal },
+  ): AsyncGenerator<WatchEvent> {
+    const query = { watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds: seconds };
+    const call = await this.callForAll("watch", collection, query);
+    const idleMs = seconds * 1100 + 1000;
+    try {
+      for await (const line of this.transport.lines({
+        ...call,
+        accept: acceptFor(collection),
+        idleMs,
+        signal,
+      })) {
+        const event: WatchEvent = JSON.parse(line);
+        yield event.type === "ERROR" ? event : { ...event, object: identified(event.object, collection) };
+      }
+    } catch (error) {
+      rethrow(error, collection);
+    }
+  }
+
+  /** Server-side apply. The answer holds metadata only unless `whole` is set. */
+  async apply(
+    kind: Kind,
+    object: KubeObject,
+    { whole, ...query }: { fieldManager: string; force?: boolean; whole?: boolean },
+  ): Promise<{ created: boolean; object: KubeObject }> {
+    const { status, body } = await this.callOn<KubeObject>("apply", kind, object.metadata, {
+      method: "PATCH",
+      contentType: "application/apply-patch+yaml",
+      accept: acceptFor({ ...kind, metadataOnly: !whole }),
+      query,
+      body: object,
+    });
+    return { created: status === 201, object: identified(body, kind) };
+  }
+
+  async mergePatch(kind: Kind, name: Name, patch: Fields, fieldManager: string): Promise<void> {
+    await this.callOn("patch", kind, name, {
+      method: "PATCH",
+      contentType: "application/merge-patch+json",
+      accept: acceptFor({ ...kind, metadataOnly: true }),
+      query: { fieldManager },
+      body: patch,
+    });
+  }
+
+  /** Deletes this very version of this very object, or fails with 409. */
+  async delete(kind: Kind, { metadata }: KubeObject): Promise<void> {
+    const preconditions = { uid: metadata.uid, resourceVersion: metadata.resourceVersion };
+    await this.callOn("delete", kind, metadata, { method: "DELETE", body: { preconditions } });
+  }
+
+  private async callOn<T>(verb: string, kind: Kind, name: Name, call: Partial<ApiCall>) {
+    if (!isPathSegment(name.name))
+      throw new InputError(`${quoted(name.name)} is not a valid ${kind.kind} name`);
+    const object = describe(refTo(kind, name));
+    if (!name.namespace && (await this.discovery.resolve(kind)).namespaced) {
+      throw new InputError(`${object} needs a namespace`);
+    }
+    const path = `${await this.pathTo(kind, name.namespace)}/${encodeURIComponent(name.name)}`;
+    return this.transport
+      .call<T>({ ...call, doing: `${verb} ${object}`, path })
+      .catch((error: unknown) => rethrow(error, kind));
+  }
+
+  private async callForAll(verb: string, collection: Collection, query: ApiCall["query"]): Promise<ApiCall> {
+    const fieldSelector = collection.name && `metadata.name=${collection.name.replace(/[\\,=]/g, "\\$&")}`;
+    const path = await this.pathTo(collection, collection.namespace);
+    return { doing: `${verb} ${collection.kind} objects`, path, query: { ...query, fieldSelector } };
+  }
+
+  private async pathTo(kind: Kind, namespace: string | undefined): Promise<string> {
+    const { resource, namespaced } = await this.discovery.resolve(kind);
+    if (!namespaced || !namespace) return `${apiRoot(kind.apiVersion)}/${resource}`;
+    if (!isDnsLabel(namespace)) throw new InputError(`${quoted(namespace)} is not a valid namespace name`);
+    return `${apiRoot(kind.apiVersion)}/namespaces/${namespace}/${resource}`;
+  }
+}
+
+function acceptFor({ metadataOnly }: View, suffix = ""): string | undefined {
+  if (!metadataOnly) return undefined;
+  return `application/json;as=PartialObjectMetadata${suffix};g=meta.k8s.io;v=v1,application/json`;
+}
+
+/** List items and metadata-only answers do not say what they are. */
+function identified<T extends KubeObject>(object: T, { apiVersion, kind }: Kind): T {
+  return Object.assign(object, { apiVersion, kind });
+}
+
+/** A 404 that names no object is about the resource itself. */
+function rethrow(error: unknown, kind: Kind): never {
+  throw hasStatus(error, 404) && !error.details.name ? new UnknownKindError(kind) : error;
+}

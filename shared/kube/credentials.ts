@@ -1,0 +1,99 @@
+import type { Agent, OutgoingHttpHeaders } from "node:http";
+import type { RequestOptions } from "node:https";
+import { InputError, messageOf } from "../text/errors.js";
+import { ConnectionError } from "./errors.js";
+import { type ClusterOptions, kubeconfigPaths, loadKubeconfig, stampOf } from "./kubeconfig.js";
+
+/** All that one request needs to reach the cluster. */
+export type Access = {
+  cluster: string;
+  /** The context's namespace. */
+  namespace: string;
+  server: URL;
+  agent: Agent;
+  headers: OutgoingHttpHeaders;
+};
+
+export interface Credentials {
+  get(): Promise<Access>;
+  /** The server refused these credentials, so the next `get` loads them afresh. */
+  refused(access: Access): void;
+}
+
+/** How soon a rotated file or an expiring token is noticed when the server has not refused the old one. */
+const RECHECK_MS = 10_000;
+
+/** Idle sockets close before a load balancer would drop them unannounced. */
+export const POOL = { keepAlive: true, maxFreeSockets: 128, timeout: 30_000 };
+
+/** Credentials from a kubeconfig or the pod's service account, on one pooled agent. */
+export class KubeconfigCredentials implements Credentials {
+  private loaded?: { stamp: string; config: Awaited<ReturnType<typeof loadKubeconfig>> };
+  private pool?: { identity: string; agent: Agent };
+  private pending?: Promise<Access>;
+  private latest?: Access;
+  private checkedAt = 0;
+
+  constructor(private readonly options: ClusterOptions) {}
+
+  get(): Promise<Access> {
+    if (!this.pending || Date.now() - this.checkedAt > RECHECK_MS) {
+      this.checkedAt = Date.now();
+      this.pending = this.load();
+      this.pending.catch(() => {
+        this.pending = undefined;
+      });
+    }
+    return this.pending;
+  }
+
+  refused(access: Access): void {
+    // Many requests in flight fail together, and one reload serves them all.
+    if (access === this.latest) this.loaded = this.pending = this.latest = undefined;
+  }
+
+  private async load(): Promise<Access> {
+    try {
+      this.latest = await this.read();
+      return this.latest;
+    } catch (cause) {
+      // Once they have worked, unreadable credentials are more likely a rotation half done than a mistake.
+      const Problem = this.pool ? ConnectionError : InputError;
+      const known = cause instanceof InputError;
+      throw new Problem(`${known ? "" : "cannot load the cluster's credentials: "}${messageOf(cause)}`, {
+        cause,
+      });
+    }
+  }
+
+  private async read(): Promise<Access> {
+    const paths = kubeconfigPaths(this.options);
+    const stamp = stampOf(paths);
+    if (this.loaded?.stamp !== stamp) {
+      this.loaded = { stamp, config: await loadKubeconfig(paths, this.options.context) };
+    }
+    const { config } = this.loaded;
+    const given: OutgoingHttpHeaders = {};
+    const options: RequestOptions = { headers: given };
+    await config.applyToHTTPSOptions(options);
+    const cluster = config.getCurrentCluster();
+    if (!cluster || typeof options.agent !== "object") throw new Error("the context names no cluster");
+
+    const identity = [JSON.stringify(cluster), options.ca, options.cert, options.key].join();
+    if (this.pool?.identity !== identity) {
+      // client-node's agent carries the TLS and proxy settings, but keeps no connection open.
+      const agent = Object.assign(options.agent, POOL);
+      if ("options" in agent) Object.assign(agent.options ?? {}, POOL);
+      this.pool = { identity, agent };
+    }
+    const { Authorization: bearer, ...headers } = given;
+    const authorization = options.auth ? `Basic ${Buffer.from(options.auth).toString("base64")}` : bearer;
+    return {
+      cluster: cluster.name,
+      namespace: config.getContextObject(config.getCurrentContext())?.namespace ?? "default",
+      server: new URL(cluster.server),
+      agent: this.pool.agent,
+      headers: authorization ? { ...headers, authorization: String(authorization).trim() } : headers,
+    };
+  }
+}

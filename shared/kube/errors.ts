@@ -1,0 +1,63 @@
+import * as z from "zod/mini";
+import { InputError } from "../text/errors.js";
+import type { Kind } from "./objects.js";
+
+const text = z.optional(z.string());
+const statusBody = z.object({
+  message: text,
+  details: z.optional(
+    z.object({
+      name: text,
+      causes: z.optional(z.array(z.object({ reason: text, field: text, message: text }))),
+    }),
+  ),
+});
+
+/** The API server answered with an error. */
+export class ApiError extends Error {
+  readonly details: NonNullable<z.infer<typeof statusBody>["details"]>;
+
+  constructor(
+    doing: string,
+    readonly status: number,
+    body: unknown,
+    /** The wait that the server asked for, in milliseconds. */
+    readonly retryAfter = 0,
+  ) {
+    const parsed = statusBody.safeParse(body).data;
+    const said = parsed?.message ?? (typeof body === "string" ? body.trim() : "");
+    super(`cannot ${doing}: ${said.slice(0, 1000)} (HTTP ${status})`);
+    this.details = parsed?.details ?? {};
+  }
+
+  hasCause(reason: string): boolean {
+    return this.details.causes?.some((cause) => cause.reason === reason) ?? false;
+  }
+}
+
+/** No answer came, so a write may or may not have happened. */
+export class ConnectionError extends Error {}
+
+/** Distinct from a missing object, which a rule may take to mean that nothing is wanted. */
+export class UnknownKindError extends InputError {
+  constructor({ apiVersion, kind }: Kind, hint = "") {
+    super(
+      `the cluster does not serve ${kind} in ${apiVersion}; install its CRD, or check the kind and version${hint}`,
+    );
+  }
+}
+
+export function hasStatus(error: unknown, status: number): error is ApiError {
+  return error instanceof ApiError && error.status === status;
+}
+
+/** Whether the same work may succeed if it starts again from a fresh read. */
+export function isPassing(error: unknown): boolean {
+  if (!(error instanceof ApiError)) return error instanceof ConnectionError;
+  // An object that was deleted and re-created answers a pinned uid with 422.
+  if (error.status === 422)
+    return error.details.causes?.some(({ field }) => field === "metadata.uid") ?? false;
+  // A field that the schema lacks comes back as 500, though it is the sender's mistake.
+  if (error.status >= 500) return !error.message.includes("failed to create typed patch object");
+  return [401, 404, 408, 409, 410, 429].includes(error.status);
+}

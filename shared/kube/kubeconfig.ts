@@ -1,0 +1,110 @@
+/** Finds and loads the kubeconfig. This is the only file that loads @kubernetes/client-node. */
+import { existsSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, dirname, join, resolve } from "node:path";
+import type { KubeConfig } from "@kubernetes/client-node";
+import * as z from "zod/mini";
+import { InputError, messageOf } from "../text/errors.js";
+import { MIB, readTextFile } from "../text/files.js";
+import { didYouMean } from "../text/suggest.js";
+import { parseDocument, toValue, YAML_LIMITS } from "../yaml/tree.js";
+
+export type ClusterOptions = { kubeconfig?: string; context?: string };
+
+const LIMITS = { ...YAML_LIMITS, bytes: 16 * MIB };
+const section = z.nullish(z.record(z.string(), z.unknown()));
+const entries = z.nullish(
+  z.array(z.object({ name: z.string(), cluster: section, user: section, context: section })),
+);
+const kubeconfigFile = z.object({
+  "current-context": z.nullish(z.string()),
+  clusters: entries,
+  users: entries,
+  contexts: entries,
+});
+type KubeconfigFile = z.infer<typeof kubeconfigFile>;
+
+/** The files that kubectl would read. None means the pod's service account. */
+export function kubeconfigPaths({ kubeconfig }: ClusterOptions): string[] {
+  if (kubeconfig) return [kubeconfig];
+  const listed = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
+  if (listed.length > 0) return listed.some(existsSync) ? listed.filter(existsSync) : listed;
+  const usual = join(homedir(), ".kube", "config");
+  if (existsSync(usual)) return [usual];
+  if (process.env.KUBERNETES_SERVICE_HOST) return [];
+  throw new InputError(
+    "no kubeconfig found: pass --kubeconfig or set KUBECONFIG, or start a throwaway cluster with `kubegraft sandbox`",
+  );
+}
+
+/** Changes when one of the files is rewritten or swapped. */
+export function stampOf(paths: string[]): string {
+  return paths.map((path) => statSync(path, { throwIfNoEntry: false })?.ctimeMs).join();
+}
+
+export async function loadKubeconfig(paths: string[], wanted: string | undefined): Promise<KubeConfig> {
+  if (paths.length === 0) {
+    const config = await emptyConfig(false);
+    config.loadFromCluster();
+    return config;
+  }
+  const files = await Promise.all(paths.map(readKubeconfig));
+  const where = `kubeconfig ${paths.join(delimiter)}`;
+  const current = wanted ?? files.find((file) => file["current-context"])?.["current-context"];
+  if (!current) throw new InputError(`${where} has no current context; pass --context`);
+
+  // As in kubectl, the first file to define a name wins.
+  const find = (type: "context" | "cluster" | "user", name: unknown) => {
+    const all = files.flatMap((file) => file[`${type}s`] ?? []);
+    const found = all.find((entry) => entry.name === name);
+    if (found) return found[type] ?? {};
+    const known = all.map((entry) => entry.name);
+    throw new InputError(`${where} has no ${type} named "${name}"${didYouMean(String(name), known)}`);
+  };
+  const context = find("context", current);
+  const cluster = find("cluster", context.cluster);
+  const user = context.user ? find("user", context.user) : {};
+  if (!/^https?:\/\//.test(String(cluster.server)) || !URL.canParse(String(cluster.server))) {
+    throw new InputError(`${where}: the server of cluster "${context.cluster}" is not an http(s) URL`);
+  }
+  // client-node refuses plain HTTP, as `kubectl proxy` serves it, unless this is set.
+  if (String(cluster.server).startsWith("http:")) cluster["insecure-skip-tls-verify"] = true;
+
+  const config = await emptyConfig(Boolean(user["auth-provider"] || cluster["proxy-url"]));
+  if (user.tokenFile) user["auth-provider"] = { name: "tokenFile", config: { tokenFile: user.tokenFile } };
+  config.loadFromString(
+    JSON.stringify({
+      "current-context": current,
+      contexts: [{ name: current, context: { ...context, user: "user" } }],
+      clusters: [{ name: context.cluster, cluster }],
+      users: [{ name: "user", user }],
+    }),
+  );
+  return config;
+}
+
+/** The build turns the second import into a copy with no auth-provider or proxy plug-ins, which loads far sooner. */
+async function emptyConfig(needsPlugins: boolean): Promise<KubeConfig> {
+  const library = needsPlugins
+    ? await import("@kubernetes/client-node")
+    : await import("@kubernetes/client-node/dist/config.js");
+  return new library.KubeConfig();
+}
+
+async function readKubeconfig(path: string): Promise<KubeconfigFile> {
+  const text = await readTextFile(path, LIMITS.bytes).catch((cause: unknown) => {
+    throw new InputError(`no usable kubeconfig: ${messageOf(cause)}`, { cause });
+  });
+  const node = parseDocument(text, `kubeconfig ${path}`, LIMITS);
+  const file = kubeconfigFile.safeParse(node ? toValue(node) : {}).data;
+  if (!file)
+    throw new InputError(`${path} is not a kubeconfig: it needs lists of named clusters, users and contexts`);
+  for (const { cluster, user } of [...(file.clusters ?? []), ...(file.users ?? [])]) {
+    const settings = cluster ?? user ?? {};
+    for (const key of ["certificate-authority", "client-certificate", "client-key", "tokenFile"]) {
+      const value = settings[key];
+      if (typeof value === "string" && value) settings[key] = resolve(dirname(path), value);
+    }
+  }
+  return file;
+}

@@ -1,0 +1,96 @@
+/**
+ * Follows a collection until aborted, through every fault.
+ *
+ * - It lists, then watches from that version, and resumes a broken watch where it left off.
+ * - When the version has expired, it lists again. Objects that the new list lacks were deleted in the gap.
+ * - Failures back off, and so do watches that end at once.
+ */
+import { setTimeout as sleep } from "node:timers/promises";
+import { backoff } from "./backoff.js";
+import type { Collection, KubeClient } from "./client.js";
+import { ApiError, hasStatus, UnknownKindError } from "./errors.js";
+import type { KubeObject } from "./objects.js";
+
+export interface Follower {
+  /** A list begins. It replaces all that was known once `listed` follows. */
+  listing(): void;
+  found(object: KubeObject): void;
+  listed(): void;
+  changed(object: KubeObject, deleted: boolean): void;
+  failed(error: unknown): void;
+  /** The watch works again after `failed`, with no need for a list. */
+  resumed?(): void;
+}
+
+export type FollowOptions = {
+  signal: AbortSignal;
+  /** How long one watch request lasts, which bounds how long a dead connection goes unnoticed. */
+  watchSeconds?: number;
+};
+
+const HEALTHY_MS = 1000;
+
+export async function listAndWatch(
+  client: KubeClient,
+  collection: Collection,
+  follower: Follower,
+  { signal, watchSeconds = 60 }: FollowOptions,
+): Promise<void> {
+  let version: string | undefined;
+  let failures = 0;
+
+  async function list(): Promise<string> {
+    let listVersion = "";
+    follower.listing();
+    for await (const page of client.pages(collection)) {
+      signal.throwIfAborted();
+      for (const object of page.items) follower.found(object);
+      listVersion = page.resourceVersion;
+    }
+    follower.listed();
+    return listVersion;
+  }
+
+  async function watch(resourceVersion: string): Promise<void> {
+    const healthy = setTimeout(() => {
+      if (failures > 0) follower.resumed?.();
+      failures = 0;
+    }, HEALTHY_MS);
+    try {
+      for await (const { type, object } of client.watch(collection, {
+        resourceVersion,
+        seconds: watchSeconds,
+        signal,
+      })) {
+        signal.throwIfAborted();
+        if (type === "ERROR")
+          throw new ApiError(`watch ${collection.kind} objects`, object.code ?? 500, object);
+        if (type !== "BOOKMARK") follower.changed(object, type === "DELETED");
+        version = object.metadata.resourceVersion;
+      }
+    } finally {
+      clearTimeout(healthy);
+    }
+  }
+
+  while (!signal.aborted) {
+    let asked = 0;
+    try {
+      version ??= await list();
+      await watch(version);
+    } catch (error) {
+      if (signal.aborted) return;
+      if (needsList(error)) version = undefined;
+      if (error instanceof ApiError) asked = error.retryAfter;
+      follower.failed(error);
+    }
+    const wait = Math.max(asked, backoff(++failures, 100, 10_000));
+    await sleep(wait, undefined, { signal }).catch(() => {});
+  }
+}
+
+/** A version from the future means that etcd was restored. */
+function needsList(error: unknown): boolean {
+  const fromTheFuture = error instanceof ApiError && error.hasCause("ResourceVersionTooLarge");
+  return hasStatus(error, 410) || fromTheFuture || error instanceof UnknownKindError;
+}

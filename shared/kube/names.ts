@@ -1,0 +1,17 @@
+import * as z from "zod/mini";
+import { isDnsLabel, isDnsSubdomain } from "../merge/metadata-keys.js";
+import { groupOf } from "./objects.js";
+
+export const apiVersion = z.string().check(
+  z.refine((text) => {
+    const group = groupOf(text);
+    return group ? isDnsSubdomain(group) && isDnsLabel(text.slice(group.length + 1)) : isDnsLabel(text);
+  }, "is not a valid apiVersion, such as v1 or apps/v1"),
+);
+
+export const kindName = z.string().check(z.regex(/^[A-Za-z][A-Za-z0-9-]{0,62}$/, "is not a valid kind"));
+
+/** Any kind's name. Some, such as roles, allow more than DNS names; none allows what could leave its URL segment. */
+export function isPathSegment(name: string): boolean {
+  return /^[^/%\p{Cc}\p{Cs}]{1,253}$/u.test(name) && name !== "." && name !== "..";
+}

@@ -1,0 +1,26 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import pRetry from "p-retry";
+import { ApiError, isPassing } from "./errors.js";
+
+export function waitAskedBy(error: unknown): number {
+  return error instanceof ApiError ? error.retryAfter : 0;
+}
+
+const LONGEST_MS = 45_000;
+
+/** Runs `work` again after passing trouble: eight tries over about four seconds, plus any `Retry-After`. */
+export function retrying<T>(work: (attempt: number) => Promise<T>, deadline = Infinity): Promise<T> {
+  const end = Math.min(deadline, Date.now() + LONGEST_MS);
+  return pRetry(work, {
+    retries: 7,
+    minTimeout: 25,
+    maxTimeout: 1000,
+    randomize: true,
+    async shouldRetry({ error }) {
+      const wait = waitAskedBy(error);
+      if (!isPassing(error) || Date.now() + wait >= end) return false;
+      await sleep(wait);
+      return true;
+    },
+  });
+}

@@ -1,0 +1,84 @@
+import type { IncomingMessage } from "node:http";
+import { bodyOf, isSuccess, retryAfterOf, send } from "../http/send.js";
+import { isFields } from "../merge/paths.js";
+import { messageOf } from "../text/errors.js";
+import type { Access, Credentials } from "./credentials.js";
+import { ApiError, ConnectionError } from "./errors.js";
+
+export type ApiCall = {
+  /** For messages: "cannot <doing>: …". */
+  doing: string;
+  method?: string;
+  path: string;
+  query?: Record<string, string | number | boolean | undefined>;
+  accept?: string;
+  contentType?: string;
+  body?: unknown;
+  idleMs?: number;
+  signal?: AbortSignal;
+};
+
+const IDLE_MS = 15_000;
+
+/** Plain JSON to the API server. Throws `ApiError` or `ConnectionError`, and never retries. */
+export class Transport {
+  constructor(readonly credentials: Credentials) {}
+
+  async call<T>(call: ApiCall): Promise<{ status: number; body: T }> {
+    const access = await this.credentials.get();
+    const response = await this.start(access, call);
+    const body = await bodyOf(response).catch((cause: unknown) => broken(access, cause));
+    if (!isFields(body)) broken(access, "its answer is not a JSON object");
+    // The API server validated the object against the schema that `T` describes.
+    return { status: response.statusCode ?? 0, body: body as T };
+  }
+
+  /** The answer's lines. The next is read only when asked for, so a slow reader slows the server. */
+  async *lines(call: ApiCall): AsyncGenerator<string> {
+    const access = await this.credentials.get();
+    const response = await this.start(access, call);
+    let partial = "";
+    try {
+      for await (const chunk of response.setEncoding("utf8")) {
+        const lines = String(chunk).split("\n");
+        lines[0] = partial + lines[0];
+        partial = lines.pop() ?? "";
+        yield* lines;
+      }
+    } catch (cause) {
+      broken(access, cause);
+    }
+  }
+
+  private async start(access: Access, call: ApiCall): Promise<IncomingMessage> {
+    const query = Object.entries(call.query ?? {})
+      .filter(([, value]) => value !== undefined)
+      .map(([key, value]) => `${key}=${encodeURIComponent(String(value))}`)
+      .join("&");
+    const response = await send(access.server, {
+      method: call.method,
+      path: `${access.server.pathname.replace(/\/$/, "")}${call.path}${query && `?${query}`}`,
+      agent: access.agent,
+      headers: {
+        ...access.headers,
+        "user-agent": "kubegraft",
+        accept: call.accept ?? "application/json",
+        ...(call.body !== undefined && { "content-type": call.contentType ?? "application/json" }),
+      },
+      body: call.body === undefined ? undefined : JSON.stringify(call.body),
+      idleMs: call.idleMs ?? IDLE_MS,
+      signal: call.signal,
+    }).catch((cause: unknown) => broken(access, cause));
+    if (isSuccess(response)) return response;
+
+    if (response.statusCode === 401) this.credentials.refused(access);
+    const body = await bodyOf(response).catch((cause: unknown) => broken(access, cause));
+    throw new ApiError(call.doing, response.statusCode ?? 0, body, retryAfterOf(response));
+  }
+}
+
+function broken({ server }: Access, cause: unknown): never {
+  throw new ConnectionError(`cannot reach the API server at ${server.origin}: ${messageOf(cause)}`, {
+    cause,
+  });
+}

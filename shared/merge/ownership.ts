@@ -1,0 +1,78 @@
+import { type Fields, fieldOf, isEmptyMap, isFields, type Path, type Step } from "./paths.js";
+
+export type ManagedFieldsEntry = {
+  manager?: string;
+  operation?: string;
+  subresource?: string;
+  time?: string;
+  fieldsV1?: Fields;
+};
+
+export type Managed = { metadata: { managedFields?: ManagedFieldsEntry[] } };
+
+/** "We own" means this entry and no other: the same name's `Update` entry is out of an apply's reach. */
+function isApplyOf(entry: ManagedFieldsEntry, manager: string): boolean {
+  return entry.manager === manager && entry.operation === "Apply" && !entry.subresource;
+}
+
+/** The `fieldsV1` tree that `manager` has applied, empty if it has applied nothing. */
+export function appliedTree(object: Managed, manager: string): Fields {
+  return object.metadata.managedFields?.find((entry) => isApplyOf(entry, manager))?.fieldsV1 ?? {};
+}
+
+export function stepOf(key: string): Step {
+  return key.startsWith("f:") ? key.slice(2) : { item: key };
+}
+
+function keyOf(step: Step): string {
+  return typeof step === "string" ? `f:${step}` : step.item;
+}
+
+/** A tree's branches. The key `.` only says that the node itself is owned too. */
+export function branchesOf(tree: unknown): [Step, Fields][] {
+  if (!isFields(tree)) return [];
+  return Object.entries(tree).flatMap(([key, child]): [Step, Fields][] =>
+    key !== "." && isFields(child) ? [[stepOf(key), child]] : [],
+  );
+}
+
+export function subtreeAt(tree: unknown, path: Path): unknown {
+  return path.reduce((node: unknown, step) => fieldOf(node, keyOf(step)), tree);
+}
+
+/** The deepest paths of a `fieldsV1` tree. */
+export function leavesOf(tree: Fields, at: Path = []): Path[] {
+  const branches = branchesOf(tree);
+  if (branches.length === 0) return at.length > 0 ? [at] : [];
+  return branches.flatMap(([step, child]) => leavesOf(child, [...at, step]));
+}
+
+export function ownedPaths(object: Managed, manager: string): Path[] {
+  return leavesOf(appliedTree(object, manager));
+}
+
+/** Who else holds the field at `path`, or anything under it. */
+export function otherOwners(object: Managed, path: Path, manager: string): string[] {
+  const names = (object.metadata.managedFields ?? [])
+    .filter((entry) => !isApplyOf(entry, manager) && subtreeAt(entry.fieldsV1, path) !== undefined)
+    .map((entry) => entry.manager ?? "an unnamed manager");
+  return [...new Set(names)];
+}
+
+/** Every manager's view of one field. Together they show how the server merges it, with no schema at hand. */
+export function treesAt(object: Managed, path: Path): Fields[] {
+  return (object.metadata.managedFields ?? [])
+    .map((entry) => subtreeAt(entry.fieldsV1, path))
+    .filter(isFields);
+}
+
+/** Whether the field is owned only as a whole, as an atomic map is. */
+export function ownedWhole(object: Managed, path: Path): boolean {
+  const trees = treesAt(object, path);
+  return trees.length > 0 && trees.every(isEmptyMap);
+}
+
+export function otherTreesAt(object: Managed, path: Path, manager: string): Fields[] {
+  const managedFields = object.metadata.managedFields?.filter((entry) => !isApplyOf(entry, manager));
+  return treesAt({ metadata: { managedFields } }, path);
+}

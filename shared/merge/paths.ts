@@ -1,0 +1,114 @@
+/** One item of a keyed list or a set, named as `managedFields` names it: `k:{"name":"web"}` or `v:"a"`. */
+export type ItemStep = { readonly item: string };
+export type Step = string | ItemStep;
+
+/** A field's address. A key is one step, dots and all: `["metadata", "labels", "example.com/team"]`. */
+export type Path = readonly Step[];
+
+export type Fields = Record<string, unknown>;
+
+export function isFields(value: unknown): value is Fields {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** Own properties only, since `constructor` is a valid label key. */
+export function fieldOf(value: unknown, key: string): unknown {
+  return isFields(value) && Object.hasOwn(value, key) ? value[key] : undefined;
+}
+
+/** The key fields of a keyed list's item, or the value of a set's. */
+export function identityOf(step: ItemStep): unknown {
+  return JSON.parse(step.item.slice(2));
+}
+
+/** Whether `step` names this list item. The item may lack a key that the server defaults, such as a port's protocol. */
+export function namesItem(step: ItemStep, item: unknown): boolean {
+  const identity = identityOf(step);
+  if (!step.item.startsWith("k:") || !isFields(identity)) return sameValue(identity, item);
+  const given = Object.keys(identity).filter((key) => fieldOf(item, key) !== undefined);
+  return given.length > 0 && given.every((key) => fieldOf(item, key) === identity[key]);
+}
+
+export function childAt(value: unknown, step: Step): unknown {
+  if (typeof step === "string") return fieldOf(value, step);
+  return Array.isArray(value) ? value.find((item) => namesItem(step, item)) : undefined;
+}
+
+export function valueAt(value: unknown, path: Path): unknown {
+  return path.reduce(childAt, value);
+}
+
+/** Every value at a path in which `*` stands for each item of a list. */
+export function valuesAt(value: unknown, path: Path): unknown[] {
+  const star = path.indexOf("*");
+  if (star < 0) return [valueAt(value, path)];
+  const list = valueAt(value, path.slice(0, star));
+  return Array.isArray(list) ? list.flatMap((item) => valuesAt(item, path.slice(star + 1))) : [];
+}
+
+/** A copy with `next` at `path`. `undefined` removes the field. */
+export function withValue(root: Fields, path: Path, next: unknown): Fields {
+  const result = replaced(root, path, next);
+  return isFields(result) ? result : {};
+}
+
+function replaced(value: unknown, [step, ...rest]: Path, next: unknown): unknown {
+  if (step === undefined) return next;
+  const old = childAt(value, step);
+  if (old === undefined && next === undefined) return value;
+  const child = replaced(old, rest, next);
+  if (typeof step === "string") {
+    const { [step]: _, ...others } = isFields(value) ? value : {};
+    return child === undefined ? others : { ...others, [step]: child };
+  }
+  const items: unknown[] = Array.isArray(value) ? value : [];
+  if (old === undefined) return [...items, child];
+  return items.flatMap((item) => (item !== old ? [item] : child === undefined ? [] : [child]));
+}
+
+/** Drops `null`, `undefined` and maps left empty. Lists are values, and stay as given. */
+export function pruned(fields: Fields): Fields {
+  return Object.fromEntries(
+    Object.entries(fields)
+      .map(([key, value]): [string, unknown] => [key, isFields(value) ? pruned(value) : value])
+      .filter(([, value]) => value !== null && value !== undefined && !isEmptyMap(value)),
+  );
+}
+
+export function isEmptyMap(value: unknown): boolean {
+  return isFields(value) && Object.keys(value).length === 0;
+}
+
+export function sameValue(a: unknown, b: unknown): boolean {
+  if (Array.isArray(a) && Array.isArray(b)) {
+    return a.length === b.length && a.every((item, index) => sameValue(item, b[index]));
+  }
+  if (!isFields(a) || !isFields(b)) return a === b;
+  return Object.keys({ ...a, ...b }).every((key) => sameValue(fieldOf(a, key), fieldOf(b, key)));
+}
+
+/** Whether `path` is `prefix` or lies under it. */
+export function startsWith(path: Path, prefix: Path): boolean {
+  return prefix.every((step, index) => {
+    const other = path[index];
+    return typeof step === "object" && typeof other === "object" ? step.item === other.item : step === other;
+  });
+}
+
+/** Whether one path contains the other. */
+export function overlap(a: Path, b: Path): boolean {
+  return startsWith(a, b) || startsWith(b, a);
+}
+
+/** For people: `spec.containers[name=web].image`, `metadata.labels["example.com/team"]`. */
+export function formatPath(path: readonly (Step | number)[]): string {
+  return path.map(formatStep).join("").replace(/^\./, "");
+}
+
+function formatStep(step: Step | number): string {
+  if (typeof step === "number") return `[${step}]`;
+  if (typeof step === "string") return /^[\w-]+$/.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`;
+  const identity = identityOf(step);
+  if (!isFields(identity)) return `[=${JSON.stringify(identity)}]`;
+  return `[${Object.entries(identity).map(([key, value]) => `${key}=${value}`)}]`;
+}

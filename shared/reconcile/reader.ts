@@ -1,0 +1,67 @@
+import type { LimitFunction } from "p-limit";
+import type { KubeClient } from "../kube/client.js";
+import { type KubeObject, keyOf, type Live, type Name, refTo } from "../kube/objects.js";
+import { scan, WORTH_SCANNING } from "../kube/scan.js";
+import type { Preview } from "./preview.js";
+import type { Watch } from "./rule.js";
+import { collectionsOf, viewOf } from "./scope.js";
+
+export type ReaderContext = { client: KubeClient; limit: LimitFunction; preview?: Preview };
+
+type Gathered = { names: Name[]; scanned: Promise<Map<string, KubeObject | undefined>> };
+
+/**
+ * Live reads for one attempt at one batch. Each object is read once, and objects that are asked for
+ * together are read by the page. A retry gets a new reader.
+ */
+export class Reader {
+  private readonly reads = new Map<string, Promise<KubeObject | undefined>>();
+  private readonly gathering = new Map<string, Gathered>();
+
+  constructor(private readonly context: ReaderContext) {}
+
+  get<T>(watch: Watch<T>, name: Name): Promise<Live<T> | undefined> {
+    const scope = `${watch.apiVersion} ${watch.kind} ${watch.namespace} ${watch.name} ${viewOf(watch).metadataOnly}`;
+    const id = `${scope} ${keyOf(name)}`;
+    const read =
+      this.reads.get(id) ?? this.fetch(watch, name, this.gathering.get(scope) ?? this.gather(watch, scope));
+    this.reads.set(id, read);
+    // It was read through this very watch, whose objects are of type `T`.
+    return read as Promise<Live<T> | undefined>;
+  }
+
+  async *list(watch: Watch): AsyncGenerator<KubeObject> {
+    const { client, preview } = this.context;
+    for (const collection of collectionsOf(watch)) {
+      for await (const { items } of client.pages(collection)) {
+        for (const item of items) {
+          const object = preview ? preview.over(refTo(watch, item.metadata), item) : item;
+          if (object) yield object;
+        }
+      }
+    }
+    yield* preview?.created(watch) ?? [];
+  }
+
+  private async fetch(watch: Watch, name: Name, gathered: Gathered): Promise<KubeObject | undefined> {
+    const { client, limit, preview } = this.context;
+    gathered.names.push(name);
+    const scanned = await gathered.scanned;
+    const key = keyOf(name);
+    const live = scanned.has(key) ? scanned.get(key) : await limit(() => client.get(viewOf(watch), name));
+    return preview ? preview.over(refTo(watch, name), live) : live;
+  }
+
+  /** Collects the names that are asked for in this turn of the event loop. */
+  private gather(watch: Watch, scope: string): Gathered {
+    const names: Name[] = [];
+    const scanned = new Promise(setImmediate).then(() => {
+      this.gathering.delete(scope);
+      const [collection, another] = collectionsOf(watch);
+      const worthIt = collection && !another && names.length >= WORTH_SCANNING;
+      return worthIt ? scan(this.context.client, collection, names) : new Map();
+    });
+    this.gathering.set(scope, { names, scanned });
+    return { names, scanned };
+  }
+}

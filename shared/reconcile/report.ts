@@ -1,0 +1,84 @@
+import { ApiError, isPassing } from "../kube/errors.js";
+import { describe, type Ref, SECRET, sameKind } from "../kube/objects.js";
+import { formatPath } from "../merge/paths.js";
+import type { FieldChange } from "../merge/plan.js";
+import type { Logger } from "../telemetry/log.js";
+import { lengthAndHash } from "../text/display.js";
+import { InputError, messageOf } from "../text/errors.js";
+
+export const OUTCOMES = [
+  "created",
+  "patched",
+  "deleted",
+  "unchanged",
+  "skipped",
+  "rejected",
+  "failed",
+] as const;
+export type Outcome = (typeof OUTCOMES)[number];
+
+/** No `to` means removed, and no `from` means added. `takenFrom` names the managers that held the old value. */
+export type Change = { path: string; from?: unknown; to?: unknown; takenFrom?: string[] };
+export type Result = {
+  target: Ref;
+  outcome: Outcome;
+  reason?: string;
+  changes: Change[];
+  warnings: string[];
+};
+export type Report = { function: string; dryRun?: true; results: Result[] };
+
+export function untouched(target: Ref, outcome: Outcome, reason: string): Result {
+  return { target, outcome, reason, changes: [], warnings: [] };
+}
+
+/** `rejected` if trying again cannot help, else `failed`. */
+export function resultOfError(target: Ref, error: unknown): Result {
+  if (error instanceof ApiError && error.hasCause("NamespaceTerminating")) {
+    return untouched(target, "skipped", "its namespace is terminating");
+  }
+  const forAPerson = error instanceof InputError || (error instanceof ApiError && !isPassing(error));
+  return untouched(target, forAPerson ? "rejected" : "failed", messageOf(error));
+}
+
+export function needsAttention({ outcome }: Result): boolean {
+  return outcome === "rejected" || outcome === "failed";
+}
+
+export function isWrite({ outcome }: Result): boolean {
+  return outcome === "created" || outcome === "patched" || outcome === "deleted";
+}
+
+const LONG = 120;
+
+/** Long values become a length and a hash, and a Secret's data does not appear at all. */
+export function reportedChange(target: Ref, { path, from, to, takenFrom }: FieldChange): Change {
+  const secret = sameKind(target, SECRET) && path[0] !== "metadata";
+  const shown = (value: unknown) => {
+    const text = typeof value === "string" ? value : JSON.stringify(value);
+    return secret ? "<hidden>" : text.length > LONG ? lengthAndHash(text) : value;
+  };
+  return {
+    path: formatPath(path),
+    ...(from !== undefined && { from: shown(from) }),
+    ...(to !== undefined && { to: shown(to) }),
+    ...(takenFrom && { takenFrom }),
+  };
+}
+
+export function logReport(log: Logger, { results, ...origin }: Report): void {
+  for (const result of results) {
+    const { target, outcome, reason, changes, warnings } = result;
+    const details = [reason, changes.map(({ path }) => path).join(", "), ...warnings]
+      .filter(Boolean)
+      .join("; ");
+    const summary = `${describe(target)} ${outcome}${origin.dryRun ? " (dry run)" : ""}`;
+    log[levelOf(result)]({ ...origin, ...result }, details ? `${summary}: ${details}` : summary);
+  }
+}
+
+function levelOf(result: Result): keyof Logger {
+  if (needsAttention(result)) return "error";
+  if (result.warnings.length > 0) return "warn";
+  return isWrite(result) ? "info" : "debug";
+}

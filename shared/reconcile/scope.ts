@@ -1,0 +1,79 @@
+/** What follows from a rule's declarations alone. */
+import type { Collection, View } from "../kube/client.js";
+import { type KubeObject, keyOf, type Name, type Ref, sameKind } from "../kube/objects.js";
+import type { Path } from "../merge/paths.js";
+import type { Rule, Source, Watch } from "./rule.js";
+
+export function namesOf({ name }: Watch): readonly string[] | undefined {
+  return typeof name === "string" ? [name] : name;
+}
+
+export function inScope(watch: Watch, { namespace, name }: Name): boolean {
+  return (!watch.namespace || watch.namespace === namespace) && (namesOf(watch)?.includes(name) ?? true);
+}
+
+export function declares(watch: Watch, ref: Ref): boolean {
+  return sameKind(watch, ref) && inScope(watch, ref);
+}
+
+/** Whether some object could be in both. */
+export function watchesOverlap(a: Watch, b: Watch): boolean {
+  const [aNames, bNames] = [namesOf(a), namesOf(b)];
+  const namespaces = !a.namespace || !b.namespace || a.namespace === b.namespace;
+  return sameKind(a, b) && namespaces && (!aNames || !bNames || aNames.some((name) => bNames.includes(name)));
+}
+
+export function viewOf<T>(watch: Watch<T>): View<T> {
+  const { apiVersion, kind, resource, namespaced, reads = [] } = watch;
+  return {
+    apiVersion,
+    kind,
+    resource,
+    namespaced,
+    metadataOnly: reads.every(([first]) => first === "metadata"),
+  };
+}
+
+/** The server narrows by one name only, so each name is its own collection. */
+export function collectionsOf<T>(watch: Watch<T>): Collection<T>[] {
+  const whole = { ...viewOf(watch), namespace: watch.namespace };
+  return namesOf(watch)?.map((name) => ({ ...whole, name })) ?? [whole];
+}
+
+/** Every path that the rule may write. */
+export function writesOf(rule: Rule): Path[] {
+  return [...rule.covers, ...(rule.retires ?? [])];
+}
+
+/** The target with all that planning reads: what the rule reads, what it writes, and all of one that it may delete. */
+export function wholeTarget(rule: Rule): Watch {
+  const everything = rule.deleteWhenEmpty ? [[]] : [];
+  return { ...rule.target, reads: [...(rule.target.reads ?? []), ...writesOf(rule), ...everything] };
+}
+
+/** The targets that the rule names outright, whether or not they exist. */
+export function namedTargets({ target, creates = [] }: Rule): Name[] {
+  const placed = target.namespace !== undefined || target.namespaced === false;
+  const fixed = placed ? (namesOf(target) ?? []) : [];
+  return [...creates, ...fixed.map((name) => ({ namespace: target.namespace, name }))];
+}
+
+export function impliesTargets(rule: Rule): boolean {
+  return rule.sources?.some((source) => source.implies) ?? false;
+}
+
+export function mustExist(rule: Rule, name: Name): boolean {
+  return rule.creates?.some((created) => keyOf(created) === keyOf(name)) ?? false;
+}
+
+export function feedsEveryTarget(source: Source): boolean {
+  return !source.of && !source.implies;
+}
+
+/** The keys under which a target's source may appear: a kind of unknown scope may turn out to have no namespace. */
+export function joinKeys(source: Source, target: KubeObject): string[] {
+  const name = source.of?.(target);
+  if (!name) return [];
+  if (source.namespaced === false || !name.namespace) return [name.name];
+  return source.namespaced ? [keyOf(name)] : [keyOf(name), name.name];
+}

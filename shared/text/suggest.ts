@@ -1,0 +1,14 @@
+import { closest } from "fastest-levenshtein";
+
+/** The known name that is nearest to a mistyped one, ignoring case. */
+export function nearest(typed: string, known: readonly string[]): string | undefined {
+  if (known.length === 0) return undefined;
+  const folded = known.map((name) => name.toLowerCase());
+  return known[folded.indexOf(closest(typed.slice(0, 100).toLowerCase(), folded))];
+}
+
+/** The end of a message about an unknown name. */
+export function didYouMean(typed: string, known: readonly string[]): string {
+  const name = nearest(typed, known);
+  return name === undefined ? "" : `; did you mean ${name}?`;
+}
