@@ -1,0 +1,81 @@
+import * as z from "zod/mini";
+import type { Kind } from "../../shared/kube/objects.js";
+import { ANNOTATIONS, LABELS, objectName } from "../../shared/merge/metadata-keys.js";
+import { keyGlobs, mirrored } from "../../shared/merge/mirror.js";
+import { ownedPaths } from "../../shared/merge/ownership.js";
+import { sameValue } from "../../shared/merge/paths.js";
+import { OWNER_REFERENCES, parentSource, readParent } from "../../shared/reconcile/parents.js";
+import { defineFunction, defineRule } from "../../shared/reconcile/rule.js";
+import {
+  GANG_TOPOLOGY,
+  isConstrained,
+  type PodCliqueSet,
+  type PodGang,
+  SET_TOPOLOGY,
+  topologyNameOf,
+} from "./topology.js";
+
+const POD_CLIQUE_SET: Kind<PodCliqueSet> = {
+  apiVersion: "grove.io/v1alpha1",
+  kind: "PodCliqueSet",
+  resource: "podcliquesets",
+  namespaced: true,
+};
+const POD_GANG: Kind<PodGang> = {
+  apiVersion: "scheduler.grove.io/v1alpha1",
+  kind: "PodGang",
+  resource: "podgangs",
+  namespaced: true,
+};
+
+const TOPOLOGY_NAME = "grove.io/topology-name";
+const GROVE_KEYS = "grove.io/*";
+const GROVE_LABELS = [
+  "app.kubernetes.io/part-of",
+  "app.kubernetes.io/component",
+  "app.kubernetes.io/managed-by",
+];
+
+/** Mirrors a PodCliqueSet's annotations, and optionally its labels, to the PodGangs that it controls. */
+export const podgangAnnotations = defineFunction({
+  name: "podgang-annotations",
+  settings: z.object({
+    include: z._default(keyGlobs, ["*"]),
+    exclude: z._default(keyGlobs, []),
+    labels: z._default(z.boolean(), false),
+    topologyAware: z._default(z.boolean(), false),
+    defaultTopologyName: z.optional(objectName),
+  }),
+  rules({ include, exclude, labels, topologyAware, defaultTopologyName }, { fieldManager }) {
+    const sets = parentSource(POD_CLIQUE_SET, [
+      ANNOTATIONS,
+      ...(labels ? [LABELS] : []),
+      ...(topologyAware ? SET_TOPOLOGY : []),
+    ]);
+    const filters = {
+      annotations: { include, exclude: [...exclude, GROVE_KEYS] },
+      labels: labels ? { include, exclude: [...exclude, GROVE_KEYS, ...GROVE_LABELS] } : undefined,
+    };
+    return [
+      defineRule<PodGang>({
+        target: { ...POD_GANG, reads: [OWNER_REFERENCES, ...(topologyAware ? GANG_TOPOLOGY : [])] },
+        sources: [sets],
+        covers: [ANNOTATIONS, LABELS],
+        async want(gang, read) {
+          const set = await readParent(sets, gang, read);
+          const metadata = mirrored(set?.metadata ?? {}, filters);
+          // When not topology-aware, whatever is there stays, even a name that we computed earlier.
+          const ours = ownedPaths(gang, fieldManager).some((path) =>
+            sameValue(path, [...ANNOTATIONS, TOPOLOGY_NAME]),
+          );
+          const kept = ours ? gang.metadata.annotations?.[TOPOLOGY_NAME] : undefined;
+          const computed =
+            set && isConstrained(gang) ? (topologyNameOf(set) ?? defaultTopologyName) : undefined;
+          const topology = topologyAware ? computed : kept;
+          if (topology) metadata.annotations[TOPOLOGY_NAME] = topology;
+          return { fields: { metadata } };
+        },
+      }),
+    ];
+  },
+});

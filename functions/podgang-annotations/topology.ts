@@ -1,0 +1,32 @@
+import type { Path } from "../../shared/merge/paths.js";
+
+type Constrained = { topologyConstraint?: { topologyName?: string } };
+export type PodCliqueSet = {
+  spec?: { template?: Constrained & { podCliqueScalingGroups?: Constrained[]; cliques?: Constrained[] } };
+};
+export type PodGang = {
+  spec?: Constrained & { podgroups?: Constrained[]; topologyConstraintGroupConfigs?: Constrained[] };
+};
+
+const constraintsAt = (...places: Path[]): Path[] =>
+  places.map((place) => ["spec", ...place, "topologyConstraint"]);
+
+export const SET_TOPOLOGY = constraintsAt(
+  ["template"],
+  ["template", "podCliqueScalingGroups", "*"],
+  ["template", "cliques", "*"],
+);
+export const GANG_TOPOLOGY = constraintsAt([], ["podgroups", "*"], ["topologyConstraintGroupConfigs", "*"]);
+
+/** The first name in the set's template, then its scaling groups, then its cliques. */
+export function topologyNameOf({ spec }: PodCliqueSet): string | undefined {
+  const template = spec?.template;
+  return [template, ...(template?.podCliqueScalingGroups ?? []), ...(template?.cliques ?? [])]
+    .map((part) => part?.topologyConstraint?.topologyName)
+    .find(Boolean);
+}
+
+export function isConstrained({ spec }: PodGang): boolean {
+  const parts = [spec, ...(spec?.podgroups ?? []), ...(spec?.topologyConstraintGroupConfigs ?? [])];
+  return parts.some((part) => part?.topologyConstraint !== undefined);
+}

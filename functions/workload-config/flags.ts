@@ -1,0 +1,42 @@
+import * as z from "zod/mini";
+import { quoted } from "../../shared/text/display.js";
+import { didYouMean } from "../../shared/text/suggest.js";
+import { readNode, unknownKey } from "../../shared/yaml/read.js";
+import { parseDocument, type YamlNode } from "../../shared/yaml/tree.js";
+
+const SECTION = "featureFlags";
+const document = z.looseObject({ [SECTION]: z.optional(z.record(z.string(), z.unknown())) });
+
+export type Flags = { flags: Record<string, boolean>; warnings: string[] };
+
+/** The known flags that the text names, or `undefined` if it is empty. Throws an `InputError` if it is invalid. */
+export function readFlags(text: string, known: string[], where: string): Flags | undefined {
+  const root = parseDocument(text, where);
+  if (!root) return undefined;
+  const place = { where, path: [] };
+  readNode(root, document, place);
+
+  const top = entriesOf(root);
+  const strangers = top.filter(([key]) => key !== SECTION);
+  const section = top.find(([key]) => key === SECTION)?.[1].node;
+  // Most likely a misspelled section, which must not read as "no flags".
+  const [first] = strangers;
+  if (first && !section) throw unknownKey(place, first[0], first[1].line, [SECTION]);
+
+  const warnings = strangers.map(
+    ([key, { line }]) => `${where} line ${line}: ignored the unknown key ${quoted(key)}`,
+  );
+  const flags: Record<string, boolean> = {};
+  for (const [flag, { line, node }] of entriesOf(section)) {
+    if (known.includes(flag)) flags[flag] = readNode(node, z.boolean(), { where, path: [SECTION, flag] });
+    else
+      warnings.push(
+        `${where} line ${line}: dropped the unknown flag ${quoted(flag)}${didYouMean(flag, known)}`,
+      );
+  }
+  return { flags, warnings };
+}
+
+function entriesOf(node: YamlNode | undefined) {
+  return node?.type === "map" ? [...node.entries] : [];
+}
