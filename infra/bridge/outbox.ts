@@ -1,0 +1,56 @@
+import { idOf, type Kind, nameFromKey, type Ref, refTo } from "../../shared/kube/objects.js";
+import type { Logger } from "../../shared/telemetry/log.js";
+import { messageOf } from "../../shared/text/errors.js";
+import type { Sink } from "./sink.js";
+import { type Lane, WorkQueue } from "./work-queue.js";
+
+export type OutboxOptions = { sink: Sink; log: Logger; concurrency?: number };
+
+/** One function's queue, and its way to the sink. Each function has its own, so that none holds up another. */
+export class Outbox {
+  readonly queue: WorkQueue;
+
+  constructor(
+    private readonly name: string,
+    private readonly options: OutboxOptions,
+  ) {
+    const { sink, log, concurrency = 2 } = options;
+    this.queue = new WorkQueue({
+      batchSize: sink.batchSize,
+      concurrency: { prompt: 2 * concurrency, bulk: concurrency },
+      deliver: (entries) => this.deliver(entries),
+      down: (error, waitMs) =>
+        log.error({ function: name }, `${messageOf(error)}; trying again in ${(waitMs / 1000).toFixed(1)} s`),
+    });
+  }
+
+  add({ apiVersion, kind }: Kind, keys: string[], lane: Lane): void {
+    const prefix = `${apiVersion} ${kind} `;
+    this.queue.add(
+      keys.map((key) => prefix + key),
+      lane,
+    );
+  }
+
+  private async deliver(entries: string[]): Promise<string[]> {
+    const batch = entries.map((entry) => ({ entry, ref: refIn(entry) }));
+    const results = await this.options.sink.publish(
+      this.name,
+      batch.map(({ ref }) => ref),
+    );
+    const failed = results.filter(({ outcome }) => outcome === "failed");
+    if (failed.length === 0) return [];
+
+    // A failure that is no target's, such as unreadable settings, leaves the whole batch undone.
+    const sent = new Set(batch.map(({ ref }) => idOf(ref)));
+    const general = failed.find(({ target }) => !sent.has(idOf(target)));
+    if (general) throw new Error(general.reason);
+    const ids = new Set(failed.map(({ target }) => idOf(target)));
+    return batch.filter(({ ref }) => ids.has(idOf(ref))).map(({ entry }) => entry);
+  }
+}
+
+function refIn(entry: string): Ref {
+  const [apiVersion = "", kind = "", ...key] = entry.split(" ");
+  return refTo({ apiVersion, kind }, nameFromKey(key.join(" ")));
+}

@@ -1,0 +1,57 @@
+import { unwatchFile, watchFile } from "node:fs";
+import { listAndWatch } from "../../shared/kube/list-watch.js";
+import { CONFIG_MAP, type KubeObject } from "../../shared/kube/objects.js";
+import type { Settings } from "../../shared/settings/settings.js";
+import type { SettingsSource } from "../../shared/settings/source.js";
+import { messageOf } from "../../shared/text/errors.js";
+import type { WatchContext } from "./watch-set.js";
+
+export type SettingsListener = {
+  /** `missed` says that versions in between may have gone unseen. */
+  valid(settings: Settings, missed: boolean): void;
+  invalid(error: unknown): void;
+};
+
+const POLL_MS = 500;
+
+/** Reports each version of the settings until aborted. */
+export function watchSettings(
+  source: SettingsSource,
+  listener: SettingsListener,
+  { client, log, watchSeconds, signal }: WatchContext & { signal: AbortSignal },
+): void {
+  const { file } = source;
+  if (file) {
+    // Polling follows a file that is swapped, as a mounted ConfigMap is.
+    const reload = () => source.load().then((settings) => listener.valid(settings, true), listener.invalid);
+    watchFile(file, { interval: POLL_MS }, reload);
+    signal.addEventListener("abort", () => unwatchFile(file, reload));
+    return;
+  }
+
+  let listed: KubeObject | undefined;
+  let lists = 0;
+  function report(configMap: KubeObject | undefined, missed: boolean): void {
+    try {
+      listener.valid(source.from(configMap), missed);
+    } catch (error) {
+      listener.invalid(error);
+    }
+  }
+  void listAndWatch(
+    client,
+    { ...CONFIG_MAP, ...source.ref },
+    {
+      listing() {
+        listed = undefined;
+      },
+      found(object) {
+        listed = object;
+      },
+      listed: () => report(listed, lists++ > 0),
+      changed: (object, deleted) => report(deleted ? undefined : object, false),
+      failed: (error) => log.warn({}, `retrying the settings watch: ${messageOf(error)}`),
+    },
+    { signal, watchSeconds },
+  );
+}

@@ -1,0 +1,18 @@
+import type { Ref } from "../../shared/kube/objects.js";
+import type { Engine } from "../../shared/reconcile/engine.js";
+import type { Result } from "../../shared/reconcile/report.js";
+
+/** Where the bridge sends targets. */
+export interface Sink {
+  batchSize: number;
+  /** Resolves once the receiver has them for certain, with their results if it gives any. */
+  publish(functionName: string, targets: Ref[]): Promise<Result[]>;
+}
+
+/** The functions in this process. */
+export function embeddedSink(engine: Engine): Sink {
+  return {
+    batchSize: 250,
+    publish: async (name, refs) => (await engine.invoke(name, { type: "targets", refs })).results,
+  };
+}

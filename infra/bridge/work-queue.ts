@@ -1,0 +1,147 @@
+/**
+ * The keys that wait to be delivered. It guarantees that:
+ *
+ * - a key waits once however often it is added, so memory is bounded by the number of keys;
+ * - a key is in one batch at a time, and one that is added meanwhile is delivered again afterwards;
+ * - a key is kept until its delivery is confirmed, and comes back with backoff if it is not;
+ * - a lone change goes at once, since sweeps and fan-outs have a lane of their own.
+ */
+import { backoff } from "../../shared/kube/backoff.js";
+
+export type Lane = "prompt" | "bulk";
+
+export type QueueOptions = {
+  /** Resolves with the keys to deliver again. A rejection means that the receiver is down, and pauses the queue. */
+  deliver(keys: string[]): Promise<string[]>;
+  batchSize: number;
+  /** Batches in flight in each lane. */
+  concurrency: Record<Lane, number>;
+  /** Hears of a rejection, and of the pause that follows. */
+  down?(error: unknown, waitMs: number): void;
+  /** Hears how long the oldest key of a confirmed batch took since it was added. */
+  delivered?(latencyMs: number): void;
+};
+
+const FIRST_WAIT_MS = 500;
+const LONGEST_WAIT_MS = 30_000;
+
+export class WorkQueue {
+  /** Each map holds the time at which its key was first added. */
+  private readonly waiting = { prompt: new Map<string, number>(), bulk: new Map<string, number>() };
+  private readonly inFlight = new Map<string, number>();
+  private readonly backingOff = new Map<string, number>();
+  private readonly again = new Map<string, Lane>();
+  private readonly failures = new Map<string, number>();
+  private readonly running = { prompt: new Set<Promise<void>>(), bulk: new Set<Promise<void>>() };
+  private outages = 0;
+  private state: "idle" | "scheduled" | "paused" | "stopped" = "idle";
+
+  constructor(private readonly options: QueueOptions) {}
+
+  get depth(): number {
+    return this.waiting.prompt.size + this.waiting.bulk.size + this.inFlight.size + this.backingOff.size;
+  }
+
+  get oldestAgeMs(): number {
+    let oldest = Date.now();
+    for (const keys of [this.waiting.prompt, this.waiting.bulk, this.inFlight, this.backingOff]) {
+      for (const added of keys.values()) oldest = Math.min(oldest, added);
+    }
+    return Date.now() - oldest;
+  }
+
+  add(keys: Iterable<string>, lane: Lane): void {
+    const now = Date.now();
+    for (const key of keys) this.enqueue(key, lane, now);
+    if (this.state !== "idle") return;
+    // Changes that arrived together leave together.
+    this.state = "scheduled";
+    setImmediate(() => this.resumeFrom("scheduled"));
+  }
+
+  /** Starts nothing more, and waits for what is in flight. */
+  async stop(): Promise<void> {
+    this.state = "stopped";
+    await Promise.all([...this.running.prompt, ...this.running.bulk]);
+  }
+
+  private enqueue(key: string, lane: Lane, now: number): void {
+    const { prompt, bulk } = this.waiting;
+    if (this.inFlight.has(key)) {
+      if (this.again.get(key) !== "prompt") this.again.set(key, lane);
+    } else if (!prompt.has(key)) {
+      const added = bulk.get(key) ?? this.backingOff.get(key) ?? now;
+      this.backingOff.delete(key);
+      if (lane === "prompt") bulk.delete(key);
+      this.waiting[lane].set(key, added);
+    }
+  }
+
+  private resumeFrom(state: "scheduled" | "paused"): void {
+    if (this.state !== state) return;
+    this.state = "idle";
+    for (const lane of ["prompt", "bulk"] as const) {
+      while (this.waiting[lane].size > 0 && this.running[lane].size < this.options.concurrency[lane]) {
+        const delivery = this.deliver(this.take(lane), lane).finally(() => {
+          this.running[lane].delete(delivery);
+          this.add([], lane);
+        });
+        this.running[lane].add(delivery);
+      }
+    }
+  }
+
+  private take(lane: Lane): Map<string, number> {
+    const batch = new Map<string, number>();
+    for (const [key, added] of this.waiting[lane]) {
+      if (batch.size === this.options.batchSize) break;
+      batch.set(key, added);
+      this.inFlight.set(key, added);
+      this.waiting[lane].delete(key);
+    }
+    return batch;
+  }
+
+  private async deliver(batch: Map<string, number>, lane: Lane): Promise<void> {
+    let failed: Set<string> | undefined;
+    try {
+      failed = new Set(await this.options.deliver([...batch.keys()]));
+      this.outages = 0;
+      if (failed.size < batch.size) this.options.delivered?.(Date.now() - Math.min(...batch.values()));
+    } catch (error) {
+      this.pause(error);
+    }
+    const jitter = Math.random();
+    const retries = new Map<number, string[]>();
+    for (const [key, added] of batch) {
+      const changedMeanwhile = this.again.get(key);
+      this.again.delete(key);
+      this.inFlight.delete(key);
+      if (!failed) this.enqueue(key, changedMeanwhile ?? lane, added);
+      else if (changedMeanwhile) this.enqueue(key, changedMeanwhile, Date.now());
+      else if (!failed.has(key)) this.failures.delete(key);
+      else {
+        const count = (this.failures.get(key) ?? 0) + 1;
+        this.failures.set(key, count);
+        this.backingOff.set(key, added);
+        retries.set(count, [...(retries.get(count) ?? []), key]);
+      }
+    }
+    for (const [count, keys] of retries) {
+      // A key that has been tried again since then is no longer this timer's.
+      const due = () => keys.filter((key) => this.backingOff.has(key) && this.failures.get(key) === count);
+      setTimeout(
+        () => this.add(due(), "bulk"),
+        backoff(count, FIRST_WAIT_MS, LONGEST_WAIT_MS, () => jitter),
+      ).unref();
+    }
+  }
+
+  private pause(error: unknown): void {
+    if (this.state === "paused" || this.state === "stopped") return;
+    this.state = "paused";
+    const wait = backoff(++this.outages, FIRST_WAIT_MS, LONGEST_WAIT_MS);
+    this.options.down?.(error, wait);
+    setTimeout(() => this.resumeFrom("paused"), wait).unref();
+  }
+}

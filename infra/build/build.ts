@@ -1,0 +1,63 @@
+/** `npm run build`: the command, and one deployable folder for each function. */
+import { chmod, rm, writeFile } from "node:fs/promises";
+import { type BuildOptions, build } from "esbuild";
+import { FUNCTIONS } from "../../functions/index.js";
+import manifest from "../../package.json" with { type: "json" };
+import { camelCase } from "../../shared/reconcile/rule.js";
+import { licencesOf } from "./licences.js";
+import { slimClient } from "./slim-client.js";
+
+const FRAMEWORK = "@google-cloud/functions-framework";
+
+/** Bundled CommonJS packages still `require` Node's own modules. */
+const REQUIRE =
+  'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);';
+
+const SHARED_OPTIONS: BuildOptions = {
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20.19",
+  chunkNames: "chunks/[name]-[hash]",
+  banner: { js: REQUIRE },
+  plugins: [slimClient],
+  logLevel: "warning",
+};
+
+async function bundle(outdir: string, options: BuildOptions): Promise<void> {
+  const { metafile } = await build({ ...SHARED_OPTIONS, ...options, outdir, metafile: true });
+  await writeFile(`${outdir}/THIRD_PARTY_LICENSES`, await licencesOf(Object.keys(metafile.inputs)));
+}
+
+async function buildCommand(): Promise<void> {
+  await bundle("dist", { entryPoints: { cli: "infra/cli/main.ts" } });
+  for (const path of Object.values(manifest.bin)) await chmod(path, 0o755);
+}
+
+async function buildFunction(name: string): Promise<void> {
+  const folder = `dist/functions/${name}`;
+  await bundle(folder, {
+    stdin: {
+      contents: `import { register } from "./register.ts"; register("${name}");`,
+      resolveDir: "infra/cloud",
+    },
+    entryNames: "index",
+    // A bundled copy would register the function where the framework's own copy cannot find it.
+    external: [FRAMEWORK],
+  });
+  const description = {
+    name: `kubegraft-${name}`,
+    version: manifest.version,
+    private: true,
+    license: manifest.license,
+    type: "module",
+    main: "index.js",
+    scripts: { start: `functions-framework --target=${camelCase(name)}` },
+    dependencies: { [FRAMEWORK]: manifest.devDependencies[FRAMEWORK] },
+  };
+  await writeFile(`${folder}/package.json`, `${JSON.stringify(description, null, 2)}\n`);
+}
+
+await rm("dist", { recursive: true, force: true });
+await Promise.all([buildCommand(), ...FUNCTIONS.map(({ name }) => buildFunction(name))]);

@@ -1,0 +1,22 @@
+import { FUNCTIONS } from "../../../functions/index.js";
+import { readSettingsFile } from "../../../shared/settings/source.js";
+import { printable } from "../../../shared/text/display.js";
+import { fileLabel } from "../../../shared/text/files.js";
+import type { OutputOptions } from "../options.js";
+import { printJson } from "../render.js";
+
+export async function check(file: string, options: OutputOptions): Promise<void> {
+  const { sections } = await readSettingsFile(file, FUNCTIONS);
+  const functions = [...sections].map(([name, { mode, onConflict, fieldManager, values }]) => ({
+    function: name,
+    mode,
+    onConflict,
+    fieldManager,
+    settings: values,
+  }));
+  if (options.output === "json") return printJson(functions);
+  console.log(
+    `${printable(fileLabel(file))} is valid${functions.length > 0 ? "" : ", and turns no function on"}`,
+  );
+  for (const each of functions) console.log(`  ${each.function}: ${each.mode}, as ${each.fieldManager}`);
+}

@@ -1,0 +1,29 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { playDemo } from "../../sandbox/demo/demo.js";
+import { launchSandbox } from "../../sandbox/sandbox.js";
+import { untilStopped } from "../signals.js";
+
+const progress = (line: string) => console.error(line);
+
+export async function sandbox(): Promise<void> {
+  const { plane, binaries } = await launchSandbox({ progress });
+  const stopped = untilStopped().then(() => true);
+  console.log(`export KUBECONFIG=${plane.kubeconfig}`);
+  progress(
+    `The API server is at ${plane.server}. Paste that line in another terminal; Ctrl-C here removes it all.`,
+  );
+  if (existsSync(join(binaries, "kubectl"))) progress(`If you need kubectl, one is in ${binaries}`);
+  const asked = await Promise.race([stopped, plane.ended()]);
+  await plane.stop();
+  if (!asked) throw new Error("the sandbox's etcd or kube-apiserver stopped by itself");
+}
+
+export async function demo(): Promise<void> {
+  const { plane, client } = await launchSandbox({ progress });
+  try {
+    process.exitCode = (await playDemo(client)) ? 0 : 1;
+  } finally {
+    await plane.stop();
+  }
+}

@@ -1,0 +1,29 @@
+import { reconcileHandler } from "../../../shared/http/reconcile-handler.js";
+import { Engine } from "../../../shared/reconcile/engine.js";
+import { createLogger } from "../../../shared/telemetry/log.js";
+import { InputError } from "../../../shared/text/errors.js";
+import { type ConnectOptions, connect, functionNamed } from "../connect.js";
+import { listen } from "../listen.js";
+import { untilStopped } from "../signals.js";
+import { reloadingTlsServer } from "../tls-server.js";
+
+export type ServeOptions = ConnectOptions & { host: string; port: number; tlsCert?: string; tlsKey?: string };
+
+export async function serve(typed: string, options: ServeOptions): Promise<void> {
+  const { tlsCert, tlsKey } = options;
+  if (!tlsCert !== !tlsKey) throw new InputError("--tls-cert and --tls-key go together");
+  const log = createLogger();
+  const { client, settings, functions } = await connect(options);
+  const { name } = functionNamed(typed, functions);
+  const handler = reconcileHandler(new Engine(client, settings, log), name, log);
+
+  const stopped = untilStopped();
+  const server = await listen(
+    (request, response) => (request.url === "/healthz" ? response.end("ok\n") : handler(request, response)),
+    options,
+    tlsCert && tlsKey ? reloadingTlsServer(tlsCert, tlsKey, log) : undefined,
+  );
+  log.info({ url: server.url }, `serving ${name} at ${server.url}`);
+  await stopped;
+  await server.close();
+}

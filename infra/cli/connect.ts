@@ -1,0 +1,45 @@
+import { FUNCTIONS } from "../../functions/index.js";
+import { KubeClient } from "../../shared/kube/client.js";
+import { KubeconfigCredentials } from "../../shared/kube/credentials.js";
+import type { ClusterOptions } from "../../shared/kube/kubeconfig.js";
+import { retrying } from "../../shared/kube/retry.js";
+import { camelCase } from "../../shared/reconcile/rule.js";
+import { SettingsSource } from "../../shared/settings/source.js";
+import { InputError } from "../../shared/text/errors.js";
+import { didYouMean } from "../../shared/text/suggest.js";
+
+export type ConnectOptions = ClusterOptions & { config?: string };
+
+export function clientFor(options: ClusterOptions): KubeClient {
+  return new KubeClient(new KubeconfigCredentials(options));
+}
+
+/** Finds each mistake that needs no request first: in a settings file, then in the kubeconfig. */
+export async function connect(options: ConnectOptions) {
+  const client = clientFor(options);
+  const functions = FUNCTIONS;
+  const settings = new SettingsSource(client, functions, options.config);
+  if (settings.file) await settings.load();
+  await client.credentials.get();
+  return { client, settings, functions };
+}
+
+/** For a command that ends: an unreachable server or invalid settings is one error, not one for each function. */
+export async function connectAndLoad(options: ConnectOptions) {
+  const connection = await connect(options);
+  const { client, settings } = connection;
+  const loaded = await retrying(async () => {
+    if (settings.file) await client.transport.call({ doing: "read the server's version", path: "/version" });
+    return settings.load();
+  });
+  return { ...connection, loaded };
+}
+
+export function functionNamed<F extends { name: string }>(typed: string, functions: readonly F[]): F {
+  const found = functions.find(({ name }) => name === typed || camelCase(name) === typed);
+  if (found) return found;
+  const names = functions.map(({ name }) => name);
+  throw new InputError(
+    `there is no function "${typed}"${didYouMean(typed, names)} The functions are ${names.join(", ")}`,
+  );
+}

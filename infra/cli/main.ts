@@ -1,0 +1,72 @@
+#!/usr/bin/env node
+/** The `kubegraft` command. Each command's code loads only when it runs. */
+import { Command } from "commander";
+import manifest from "../../package.json" with { type: "json" };
+import { runAndExit } from "./exit.js";
+import { wholeNumber, withBridge, withOutput, withSettings } from "./options.js";
+
+const examples = (...lines: string[]) => `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
+
+const program = new Command("kubegraft")
+  .description("Keeps chosen fields of Kubernetes objects right, and touches nothing else.")
+  .version(manifest.version)
+  .exitOverride()
+  .showHelpAfterError("(add --help for usage)")
+  .addHelpText(
+    "after",
+    "\nExit codes: 0 on success, 1 if anything was rejected or failed, 2 on bad usage or invalid settings.",
+  );
+
+program
+  .command("demo")
+  .description("show each function's work on a throwaway cluster")
+  .action(async () => (await import("./commands/sandbox.js")).demo());
+
+program
+  .command("sandbox")
+  .description("start a throwaway real control plane, and print its KUBECONFIG")
+  .action(async () => (await import("./commands/sandbox.js")).sandbox());
+
+withOutput(program.command("check"))
+  .description("validate a settings file, offline")
+  .argument("<file>", "the settings, or - for standard input")
+  .action(async (file, options) => (await import("./commands/check.js")).check(file, options));
+
+withOutput(withBridge(program.command("run")))
+  .description("watch the cluster and run the functions, in one process")
+  .option("--once", "sweep everything once, print the results and exit")
+  .addHelpText("after", examples("kubegraft run --once --config settings.yaml", "kubegraft run --resync 5m"))
+  .action(async (options) =>
+    options.once
+      ? (await import("./commands/sweep.js")).runOnce(options)
+      : (await import("./commands/run.js")).run(options),
+  );
+
+withOutput(withSettings(program.command("invoke")))
+  .description("run one function for one event")
+  .argument("<function>", "such as namespace-metadata")
+  .argument("<event>", "a payload file, - for standard input, or the KIND/NAME of what changed")
+  .option("-n, --namespace <name>", "the namespace of KIND/NAME")
+  .option("--dry-run", "report what would change, and write nothing")
+  .addHelpText(
+    "after",
+    examples(
+      "kubegraft invoke namespace-metadata namespace/ml --dry-run",
+      "kubegraft invoke workload-config configmap/nvcf-workload-config -n ml",
+      "kubectl get podgangs -A -o json | kubegraft invoke podgang-annotations -",
+    ),
+  )
+  .action(async (name, subject, options) =>
+    (await import("./commands/invoke.js")).invoke(name, subject, options),
+  );
+
+withSettings(program.command("serve"))
+  .description("serve one function over HTTP")
+  .argument("<function>", "such as namespace-metadata")
+  .option("--host <address>", "the address to listen on", "127.0.0.1")
+  .option("--port <number>", "the port; 0 picks a free one", wholeNumber(0, 65_535), 8080)
+  .option("--tls-cert <file>", "serve HTTPS with this certificate, reloaded when it changes")
+  .option("--tls-key <file>", "the certificate's key")
+  .action(async (name, options) => (await import("./commands/serve.js")).serve(name, options));
+
+await runAndExit("kubegraft", () => program.parseAsync());

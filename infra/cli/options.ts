@@ -1,0 +1,64 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import ms from "ms";
+
+export type OutputOptions = { output: "text" | "json" };
+
+export function withCluster(command: Command): Command {
+  return command
+    .option(
+      "--kubeconfig <file>",
+      "the kubeconfig (default: KUBECONFIG, ~/.kube/config, or the pod's account)",
+    )
+    .option("--context <name>", "the kubeconfig's context");
+}
+
+export function withSettings(command: Command): Command {
+  return withCluster(command).option(
+    "--config <file>",
+    "read the settings from this file (default: the ConfigMap kubegraft-system/kubegraft)",
+  );
+}
+
+export function withOutput(command: Command): Command {
+  return command.addOption(
+    new Option("-o, --output <format>", "how to print results").choices(["text", "json"]).default("text"),
+  );
+}
+
+export function withBridge(command: Command): Command {
+  return withSettings(command)
+    .addOption(
+      new Option("--resync <duration>", "how often to sweep everything")
+        .argParser(duration)
+        .default(600_000, "10m"),
+    )
+    .option(
+      "--concurrency <count>",
+      "how many batches of a sweep each function has in flight",
+      wholeNumber(1, 256),
+      2,
+    )
+    .addOption(
+      new Option("--watch-timeout <duration>", "how long a dead watch can go unnoticed")
+        .argParser(duration)
+        .default(60_000, "1m"),
+    );
+}
+
+const DAY_MS = 86_400_000;
+
+/** Go's form, as Kubernetes users write it: `90s`, `10m`, `1h30m`. */
+function duration(text: string): number {
+  const parts = /^(\d+(\.\d+)?(ms|s|m|h))+$/.test(text) ? (text.match(/[\d.]+[a-z]+/g) ?? []) : [];
+  // The pattern above admits only forms that `ms` reads.
+  const total = parts.reduce((sum, part) => sum + ms(part as ms.StringValue), 0);
+  if (total >= 1000 && total <= 7 * DAY_MS) return total;
+  throw new InvalidArgumentError("Give a duration from 1s to 168h, such as 30s or 10m.");
+}
+
+export function wholeNumber(least: number, most: number) {
+  return (text: string): number => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+  };
+}

@@ -1,0 +1,59 @@
+import { describe } from "../../shared/kube/objects.js";
+import {
+  type Change,
+  isWrite,
+  needsAttention,
+  OUTCOMES,
+  type Report,
+  type Result,
+} from "../../shared/reconcile/report.js";
+import { coloursFor } from "../../shared/telemetry/log.js";
+import { printable } from "../../shared/text/display.js";
+
+const { bold, dim, green, red, yellow } = coloursFor(process.stdout);
+
+export function printJson(value: unknown): void {
+  console.log(JSON.stringify(value, null, 2).split("\n").map(printable).join("\n"));
+}
+
+/** With `brief`, targets that need no word are only counted. */
+export function printReport(
+  { function: name, dryRun, results }: Report,
+  { brief }: { brief: boolean },
+): void {
+  const counts = OUTCOMES.map((outcome) => ({
+    outcome,
+    count: results.filter((each) => each.outcome === outcome).length,
+  }));
+  const summary = counts.filter(({ count }) => count > 0).map(({ outcome, count }) => `${count} ${outcome}`);
+  const lines = [
+    `${bold(printable(name))}${dryRun ? " (dry run)" : ""}: ${summary.join(", ") || "no targets"}`,
+  ];
+  for (const result of results) {
+    if (!brief || result.outcome !== "unchanged" || result.warnings.length > 0)
+      lines.push(...linesOf(result));
+  }
+  console.log(lines.join("\n"));
+}
+
+function linesOf(result: Result): string[] {
+  const { target, outcome, reason, changes, warnings } = result;
+  const paint = needsAttention(result) ? red : isWrite(result) ? bold : dim;
+  return [
+    `  ${paint(`${printable(describe(target))} ${outcome}`)}${reason ? `: ${printable(reason)}` : ""}`,
+    ...changes.map((change) => `    ${lineOf(change)}`),
+    ...warnings.map((warning) => `    ${yellow(`warning: ${printable(warning)}`)}`),
+  ];
+}
+
+export function lineOf({ path, from, to, takenFrom }: Change): string {
+  const [old, next] = [JSON.stringify(from), JSON.stringify(to)];
+  const taken = takenFrom ? dim(printable(` (taken from ${takenFrom.join(", ")})`)) : "";
+  if (from === undefined) return green(printable(`+ ${path}: ${next}`)) + taken;
+  if (to === undefined) return red(printable(`- ${path}: ${old}`)) + taken;
+  return yellow(printable(`~ ${path}: ${old} -> ${next}`)) + taken;
+}
+
+export function exitCodeOf(reports: Report[]): number {
+  return reports.some(({ results }) => results.some(needsAttention)) ? 1 : 0;
+}
