@@ -1,0 +1,83 @@
+import { writeFileSync } from "node:fs";
+import { afterAll, beforeAll, beforeEach } from "vitest";
+import { FUNCTIONS } from "../../functions/index.js";
+import { launchSandbox } from "../../infra/sandbox/sandbox.js";
+import { KubeClient } from "../../shared/kube/client.js";
+import { KubeconfigCredentials } from "../../shared/kube/credentials.js";
+import { Engine } from "../../shared/reconcile/engine.js";
+import { SettingsSource } from "../../shared/settings/source.js";
+import { adminOf } from "./admin.js";
+import { kubeconfigFor, refOf } from "./objects.js";
+import { cli, startCli } from "./process.js";
+import { FaultProxy } from "./proxy.js";
+import { builtInCrds } from "./upstream.js";
+
+export const clientFor = (kubeconfig) => new KubeClient(new KubeconfigCredentials({ kubeconfig }));
+
+/**
+ * A real control plane for one test file. The product reaches it through `cluster.proxy`; the methods from
+ * admin.ts go straight to it.
+ */
+export function useCluster({ crds = builtInCrds, apiServerArgs = () => [], functions = FUNCTIONS } = {}) {
+  const cluster = {
+    /** Invokes a function for objects that changed, and returns its results. */
+    async invoke(name, ...objects) {
+      return (await cluster.engine.invoke(name, { type: "changed", refs: objects.map(refOf) })).results;
+    },
+    /** Invokes a function for one target, as the bridge does, and returns its result. */
+    async reconcile(name, object, options) {
+      return (await cluster.engine.invoke(name, { type: "targets", refs: [refOf(object)] }, options))
+        .results[0];
+    },
+    cli: (args, options) => cli(args, withCluster(options)),
+    start: (args, options) => startCli(args, withCluster(options)),
+    /** Starts `kubegraft run`, logging every result. */
+    async run(args = [], { env, ...options } = {}) {
+      const running = cluster.start(["run", ...args], {
+        ...options,
+        env: { KUBEGRAFT_LOG_LEVEL: "debug", ...env },
+      });
+      await running.prints(/watching for/);
+      running.results = (object) =>
+        running
+          .logs()
+          .filter(
+            ({ target }) =>
+              target?.kind === object.kind &&
+              target.name === object.metadata.name &&
+              target.namespace === object.metadata.namespace,
+          );
+      return running;
+    },
+    async serve(name, args = [], options = {}) {
+      const running = cluster.start(["serve", name, "--port", "0", ...args], options);
+      running.url = (await running.prints(/"url":"([^"]+)"/))[1];
+      return running;
+    },
+  };
+  const withCluster = ({ env, ...options } = {}) => ({
+    ...options,
+    env: { KUBECONFIG: cluster.kubeconfig, ...env },
+  });
+
+  beforeAll(async () => {
+    const sandbox = await launchSandbox({ crds: crds(), apiServerArgs: await apiServerArgs() });
+    const proxy = await FaultProxy.start(sandbox.plane);
+    const kubeconfig = `${sandbox.plane.kubeconfig}-proxied`;
+    writeFileSync(
+      kubeconfig,
+      JSON.stringify(kubeconfigFor({ server: proxy.url }, { token: sandbox.plane.token })),
+    );
+    Object.assign(cluster, sandbox, adminOf(sandbox.client), { proxy, kubeconfig });
+  });
+  beforeEach(() => {
+    cluster.proxy.reset();
+    const client = clientFor(cluster.kubeconfig);
+    cluster.engine = new Engine(client, new SettingsSource(client, functions));
+  });
+  afterAll(async () => {
+    await cluster.proxy?.stop();
+    await cluster.plane?.stop();
+  });
+  return cluster;
+}
