@@ -1,7 +1,7 @@
 /** `npm run build`: the command, and one deployable folder for each function. */
 import { chmod, rm, writeFile } from "node:fs/promises";
 import { type BuildOptions, build } from "esbuild";
-import { FUNCTIONS } from "../../functions/index.js";
+import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
 import manifest from "../../package.json" with { type: "json" };
 import { camelCase } from "../../shared/reconcile/rule.js";
 import { licencesOf } from "./licences.js";
@@ -32,6 +32,15 @@ async function bundle(outdir: string, options: BuildOptions): Promise<void> {
 
 async function buildCommand(): Promise<void> {
   await bundle("dist", { entryPoints: { cli: "infra/cli/main.ts" } });
+  // CommonJS runs under any file name, with no package.json beside it.
+  await build({
+    ...SHARED_OPTIONS,
+    entryPoints: ["infra/cli/installer-main.ts"],
+    outfile: manifest.bin["nvcf-trust-bundle-install"],
+    format: "cjs",
+    splitting: false,
+    banner: {},
+  });
   for (const path of Object.values(manifest.bin)) await chmod(path, 0o755);
 }
 
@@ -60,4 +69,4 @@ async function buildFunction(name: string): Promise<void> {
 }
 
 await rm("dist", { recursive: true, force: true });
-await Promise.all([buildCommand(), ...FUNCTIONS.map(({ name }) => buildFunction(name))]);
+await Promise.all([buildCommand(), ...[...FUNCTIONS, ...ADMISSIONS].map(({ name }) => buildFunction(name))]);

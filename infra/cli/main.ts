@@ -3,6 +3,7 @@
 import { Command } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { runAndExit } from "./exit.js";
+import { asInstaller } from "./installer-command.js";
 import { wholeNumber, withBridge, withOutput, withSettings } from "./options.js";
 
 const examples = (...lines: string[]) => `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
@@ -68,5 +69,7 @@ withSettings(program.command("serve"))
   .option("--tls-cert <file>", "serve HTTPS with this certificate, reloaded when it changes")
   .option("--tls-key <file>", "the certificate's key")
   .action(async (name, options) => (await import("./commands/serve.js")).serve(name, options));
+
+asInstaller(program.command("install-trust-bundle"));
 
 await runAndExit("kubegraft", () => program.parseAsync());

@@ -1,3 +1,4 @@
+import type { Admission } from "../../shared/admission/review.js";
 import { describe } from "../../shared/kube/objects.js";
 import {
   type Change,
@@ -56,4 +57,14 @@ export function lineOf({ path, from, to, takenFrom }: Change): string {
 
 export function exitCodeOf(reports: Report[]): number {
   return reports.some(({ results }) => results.some(needsAttention)) ? 1 : 0;
+}
+
+export function printAdmission(name: string, admission: Admission): void {
+  if ("deny" in admission) console.log(`${bold(name)}: ${red("denied")}: ${printable(admission.deny)}`);
+  else {
+    console.log(`${bold(name)}: admitted ${admission.patch.length > 0 ? "with a patch" : "unchanged"}`);
+    for (const { path, value } of admission.patch) console.log(`  ${lineOf({ path, to: value })}`);
+  }
+  for (const warning of admission.warnings ?? [])
+    console.log(`  ${yellow(`warning: ${printable(warning)}`)}`);
 }

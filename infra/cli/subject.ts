@@ -1,6 +1,6 @@
 /** What a person names on the command line: a payload file, or KIND/NAME. */
 import { existsSync } from "node:fs";
-import { MAX_BODY_BYTES, type Payload, parseJson, readPayload } from "../../shared/events/payload.js";
+import { MAX_BODY_BYTES, parseJson } from "../../shared/events/payload.js";
 import type { KubeClient } from "../../shared/kube/client.js";
 import { CONFIG_MAP, type Kind, NAMESPACE, type Ref, refTo, SECRET } from "../../shared/kube/objects.js";
 import { discoverKind, findKind } from "../../shared/kube/resource-names.js";
@@ -16,19 +16,17 @@ export function namesAFile(subject: string): boolean {
 }
 
 /** JSON, or YAML as `kubectl get -o yaml` prints it. */
-export async function readPayloadFile(path: string): Promise<Payload> {
+export async function readBodyFile(path: string): Promise<unknown> {
   const label = fileLabel(path);
   const bytes = await readFileBytes(path, MAX_BODY_BYTES);
   const text = decodeText(bytes, label);
-  let body: unknown;
   try {
-    body = parseJson(bytes, label);
+    return parseJson(bytes, label);
   } catch (error) {
     if (/^\s*([[{]\s*["{]|$)/.test(text)) throw error;
     const node = parseDocument(text, label, { ...YAML_LIMITS, bytes: MAX_BODY_BYTES });
-    body = node && toValue(node);
+    return node && toValue(node);
   }
-  return readPayload(body);
 }
 
 /** Kinds in `known` need no cluster to be recognised. With no `namespace`, the kubeconfig's context gives one. */

@@ -16,7 +16,9 @@ const HOST = "127.0.0.1";
 export class ControlPlane {
   readonly token = randomBytes(24).toString("hex");
   readonly kubeconfig: string;
+  /** The serving certificate, for 127.0.0.1, and the CA that signed it. */
   readonly caFile: string;
+  readonly keyFile: string;
   server = "";
   private etcdUrl = "";
   private etcd?: Child;
@@ -30,6 +32,7 @@ export class ControlPlane {
   ) {
     this.kubeconfig = join(folder, "kubeconfig");
     this.caFile = join(folder, "certs", "apiserver.crt");
+    this.keyFile = join(folder, "certs", "apiserver.key");
   }
 
   static async start(
@@ -128,7 +131,7 @@ export class ControlPlane {
       if (!child?.running) throw new Error(`${name} stopped while starting:\n${child?.lastOutput(5)}`);
     }
     // The server writes its certificate before its key.
-    if (!existsSync(join(this.folder, "certs", "apiserver.key"))) return false;
+    if (!existsSync(this.keyFile)) return false;
     const { transport } = new KubeClient(new KubeconfigCredentials({ kubeconfig: this.kubeconfig }));
     try {
       for await (const _ of transport.lines({ doing: "check readiness", path: "/readyz" }));

@@ -20,6 +20,8 @@ export function send(url: URL, { body, idleMs, ...options }: Outgoing): Promise<
       (answer ?? request).destroy(new Error(`silent for ${Math.ceil(idleMs / 1000)} s`)),
     );
     request.on("error", reject);
+    // Node would send a DELETE's body with no framing, and the server would miss its preconditions.
+    if (body !== undefined) request.setHeader("content-length", Buffer.byteLength(body));
     request.end(body);
   });
 }

@@ -7,9 +7,9 @@ import { isBlank, type Plan, planMerge, uncovered, withChanges } from "../merge/
 import type { Section } from "../settings/settings.js";
 import { InputError } from "../text/errors.js";
 import { blankObject } from "./preview.js";
-import type { Reader } from "./reader.js";
-import type { Read, Rule, Source, Want, Watch } from "./rule.js";
-import { impliesTargets, inScope, mustExist, wholeTarget } from "./scope.js";
+import { type Reader, scopedRead } from "./reader.js";
+import type { Rule, Want } from "./rule.js";
+import { impliesTargets, mustExist, wholeTarget } from "./scope.js";
 
 export type Write = { outcome: "created" | "patched" | "deleted"; live: KubeObject; plan: Plan };
 export type Decision = Write | { outcome: "unchanged"; plan: Plan } | { outcome: "skipped"; reason: string };
@@ -25,7 +25,7 @@ export async function decide(ref: Ref, rule: Rule, section: Section, reader: Rea
   if (live.metadata.deletionTimestamp) return { outcome: "skipped", reason: "it is terminating" };
   if (isPaused(live)) return { outcome: "skipped", reason: `it is paused by the annotation ${PAUSED}` };
 
-  const read = scopedRead(rule, live, reader);
+  const read = scopedRead(rule.sources ?? [], live, reader);
   const want: Want = await (releasing
     ? (rule.release?.(live, read) ?? { fields: {} })
     : rule.want(live, read));
@@ -74,21 +74,4 @@ function checkCoverage(
 function leavesNothing(live: KubeObject, plan: Plan, manager: string): boolean {
   const shared = ownedPaths(live, manager).some((path) => otherOwners(live, path, manager).length > 0);
   return !shared && isBlank(withChanges(live, plan.changes));
-}
-
-/** Reading only what is declared is what keeps the watches and the generated roles complete. */
-function scopedRead(rule: Rule, target: KubeObject, reader: Reader): Read {
-  return async (watch, given) => {
-    const source = rule.sources?.find((declared: Watch) => declared === watch);
-    if (!source) throw new InputError(`the rule reads a ${watch.kind} that is not among its sources`);
-    const name = given ?? (source.of ? source.of(target) : onlyName(source));
-    return name && inScope(source, name) ? reader.get(watch, name) : undefined;
-  };
-}
-
-function onlyName({ kind, namespace, name }: Source) {
-  if (typeof name === "string") return { namespace, name };
-  throw new InputError(
-    `the rule reads a ${kind} without saying which: pass a name, or give the source an "of"`,
-  );
 }

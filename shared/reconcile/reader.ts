@@ -2,9 +2,10 @@ import type { LimitFunction } from "p-limit";
 import type { KubeClient } from "../kube/client.js";
 import { type KubeObject, keyOf, type Live, type Name, refTo } from "../kube/objects.js";
 import { scan, WORTH_SCANNING } from "../kube/scan.js";
+import { InputError } from "../text/errors.js";
 import type { Preview } from "./preview.js";
-import type { Watch } from "./rule.js";
-import { collectionsOf, viewOf } from "./scope.js";
+import type { Read, Source, Watch } from "./rule.js";
+import { collectionsOf, inScope, viewOf } from "./scope.js";
 
 export type ReaderContext = { client: KubeClient; limit: LimitFunction; preview?: Preview };
 
@@ -64,4 +65,21 @@ export class Reader {
     this.gathering.set(scope, { names, scanned });
     return { names, scanned };
   }
+}
+
+/** Reading only what is declared is what keeps the watches and the generated roles complete. */
+export function scopedRead(sources: readonly Source[], target: KubeObject, reader: Reader): Read {
+  return async (watch, given) => {
+    const source = sources.find((declared: Watch) => declared === watch);
+    if (!source) throw new InputError(`the rule reads a ${watch.kind} that is not among its sources`);
+    const name = given ?? (source.of ? source.of(target) : onlyName(source));
+    return name && inScope(source, name) ? reader.get(watch, name) : undefined;
+  };
+}
+
+function onlyName({ kind, namespace, name }: Source) {
+  if (typeof name === "string") return { namespace, name };
+  throw new InputError(
+    `the rule reads a ${kind} without saying which: pass a name, or give the source an "of"`,
+  );
 }

@@ -8,10 +8,15 @@ export function tooLarge(what: string, limit: number): InputError {
   return new InputError(`${what} is over the limit of ${limit / MIB} MiB`);
 }
 
-/** UTF-8, or UTF-16 with a byte order mark, as PowerShell's `>` writes it. The mark is dropped. */
-export function decodeText(bytes: Uint8Array, what: string): string {
+/** UTF-8, or UTF-16 with a byte order mark, as PowerShell's `>` writes it. */
+export function encodingOf(bytes: Uint8Array): string {
   const mark = ((bytes[0] ?? 0) << 8) | (bytes[1] ?? 0);
-  const encoding = mark === 0xfffe ? "utf-16le" : mark === 0xfeff ? "utf-16be" : "utf-8";
+  return mark === 0xfffe ? "utf-16le" : mark === 0xfeff ? "utf-16be" : "utf-8";
+}
+
+/** The text, without its byte order mark. */
+export function decodeText(bytes: Uint8Array, what: string): string {
+  const encoding = encodingOf(bytes);
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch (cause) {

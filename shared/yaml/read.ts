@@ -61,7 +61,7 @@ function lineAt(node: YamlNode, [step, ...rest]: Place["path"], line = node.line
 function definitionOf(schema: core.$ZodType): core.$ZodTypes["_zod"]["def"] {
   // Every schema is one of zod's own kinds; the cast is zod's documented way to inspect one.
   const { def } = (schema as core.$ZodTypes)._zod;
-  if (def.type === "pipe") return definitionOf(def.in);
+  if (def.type === "pipe") return definitionOf(def.in._zod.def.type === "transform" ? def.out : def.in);
   if (def.type === "lazy") return definitionOf(def.getter());
   return "innerType" in def ? definitionOf(def.innerType) : def;
 }

@@ -31,7 +31,10 @@ export function parseDocuments(text: string, where: string, limits = YAML_LIMITS
   // The library's own check for duplicate keys is quadratic.
   for (const document of new Composer({ uniqueKeys: false }).compose(reader.tokens(source))) {
     const [problem] = [...document.errors, ...document.warnings.filter(({ code }) => code.startsWith("TAG"))];
-    if (problem) throw reader.error(problem.pos[0], `invalid YAML: ${problem.message.slice(0, 120)}`);
+    const hint = source.includes("\u00A0")
+      ? " (the text has no-break spaces, which YAML does not take as spaces)"
+      : "";
+    if (problem) throw reader.error(problem.pos[0], `invalid YAML: ${problem.message.slice(0, 120)}${hint}`);
     const node = reader.node(document.contents, 0);
     if (!isNull(node)) documents.push(node);
   }

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { FUNCTIONS } from "../../functions/index.js";
+import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
 import { gitUrl, packedTarball, projectWith } from "../support/package.js";
 import { run } from "../support/process.js";
 
@@ -12,7 +12,7 @@ it.each([
   const { code, stdout } = await run(join(project, "node_modules/.bin/kubegraft"), ["demo"], {
     cwd: project,
   });
-  for (const { name } of FUNCTIONS) expect(stdout).toContain(`\n${name} on `);
+  for (const { name } of [...FUNCTIONS, ...ADMISSIONS]) expect(stdout).toContain(`\n${name} on `);
   expect(stdout).toMatch(/survived metadata\.finalizers.*LOST +metadata\.finalizers/s);
   expect(code).toBe(0);
 });

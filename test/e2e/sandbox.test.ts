@@ -44,7 +44,7 @@ it("fails the demo when a change does not arrive, or another field changes", asy
   onTestFinished(() => plane.stop());
   const printed = vi.spyOn(console, "log").mockImplementation(() => {});
   const wrong = { ...SCENES[0], expected: () => ({ "metadata.labels.cost-center": "another" }) };
-  expect(await playDemo(client, [wrong], 3000)).toBe(false);
+  expect(await playDemo({ client, plane }, [wrong], 3000)).toBe(false);
   expect(printed.mock.calls.flat().filter((line) => line?.includes("FAILED"))).toEqual([
     "FAILED: namespace-metadata did not bring Namespace ml to the wanted state",
     "FAILED: namespace-metadata touched metadata.labels.legacy",

@@ -101,6 +101,12 @@ it.each([
     "workloadConfig: {fieldManager: x}\npodgangAnnotations: {fieldManager: x}",
     "line 2: podgangAnnotations shares the fieldManager x with workloadConfig",
   ],
+  ["tlsConfig: {}", "tlsConfig.source is required"],
+  ["tlsConfig: {source: a/b, bundleKey: fingerprint}", "bundleKey may not be fingerprint"],
+  ["tlsConfig: {source: a/b, resolved: {namespace: a, name: b}}", "resolved would overwrite the source"],
+  ["tlsConfig: {source: a/b, resolved: kubegraft-system/kubegraft}", "resolved would overwrite"],
+  ["tlsConfig: {source: {namespace: a, nam: b}}", "source.nam is an unknown key; did you mean name?"],
+  ["tlsConfig: {source: a/b, inject: yes}", "inject needs a namespaceSelector"],
   ["podgangAnnotations: {include: 'a/*'}", "podgangAnnotations.include must be a list"],
   [
     oneRule("name: a\n      lables: {}"),

@@ -22,7 +22,7 @@ export async function sandbox(): Promise<void> {
 export async function demo(): Promise<void> {
   const { plane, client } = await launchSandbox({ progress });
   try {
-    process.exitCode = (await playDemo(client)) ? 0 : 1;
+    process.exitCode = (await playDemo({ client, plane })) ? 0 : 1;
   } finally {
     await plane.stop();
   }

@@ -1,5 +1,5 @@
-import { reconcileHandler } from "../../../shared/http/reconcile-handler.js";
-import { Engine } from "../../../shared/reconcile/engine.js";
+import { ADMISSIONS } from "../../../functions/index.js";
+import { functionHandler } from "../../../shared/http/function-handler.js";
 import { createLogger } from "../../../shared/telemetry/log.js";
 import { InputError } from "../../../shared/text/errors.js";
 import { type ConnectOptions, connect, functionNamed } from "../connect.js";
@@ -14,8 +14,8 @@ export async function serve(typed: string, options: ServeOptions): Promise<void>
   if (!tlsCert !== !tlsKey) throw new InputError("--tls-cert and --tls-key go together");
   const log = createLogger();
   const { client, settings, functions } = await connect(options);
-  const { name } = functionNamed(typed, functions);
-  const handler = reconcileHandler(new Engine(client, settings, log), name, log);
+  const definition = functionNamed(typed, [...functions, ...ADMISSIONS]);
+  const handler = functionHandler(definition, { client, settings }, log);
 
   const stopped = untilStopped();
   const server = await listen(
@@ -23,7 +23,7 @@ export async function serve(typed: string, options: ServeOptions): Promise<void>
     options,
     tlsCert && tlsKey ? reloadingTlsServer(tlsCert, tlsKey, log) : undefined,
   );
-  log.info({ url: server.url }, `serving ${name} at ${server.url}`);
+  log.info({ url: server.url }, `serving ${definition.name} at ${server.url}`);
   await stopped;
   await server.close();
 }

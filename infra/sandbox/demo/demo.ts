@@ -1,8 +1,7 @@
 import { stringify } from "yaml";
 import { FUNCTIONS } from "../../../functions/index.js";
-import type { KubeClient } from "../../../shared/kube/client.js";
 import { describe } from "../../../shared/kube/objects.js";
-import type { Fields } from "../../../shared/merge/paths.js";
+import { type Fields, isFields } from "../../../shared/merge/paths.js";
 import { Engine } from "../../../shared/reconcile/engine.js";
 import { SettingsSource } from "../../../shared/settings/source.js";
 import { coloursFor, silent } from "../../../shared/telemetry/log.js";
@@ -17,12 +16,17 @@ import { compare, type Field, holds, snapshot } from "./snapshot.js";
 const { bold, dim, green, red } = coloursFor(process.stdout);
 
 /** Plays every scene through the real pipeline, printing only what it reads back. Returns whether all was well. */
-export async function playDemo(client: KubeClient, scenes = SCENES, patienceMs = 20_000): Promise<boolean> {
+export async function playDemo(
+  sandbox: Pick<Stage, "client" | "plane">,
+  scenes = SCENES,
+  patienceMs = 20_000,
+): Promise<boolean> {
   // The demo brings its own settings, whatever this shell has set for a real cluster.
   delete process.env.KUBEGRAFT_CONFIG_FILE;
   delete process.env.KUBEGRAFT_CONFIG_MAP;
+  const { client } = sandbox;
   const settings = new SettingsSource(client, FUNCTIONS);
-  const stage = stageOn(client);
+  const stage = stageOn(sandbox);
   await stage.configure({});
   const sink = embeddedSink(new Engine(client, settings));
   const bridge = new Bridge({ client, settings, sink, log: silent, resyncMs: 600_000 });
@@ -41,12 +45,13 @@ export async function playDemo(client: KubeClient, scenes = SCENES, patienceMs =
   return problems.length === 0;
 }
 
-function stageOn(client: KubeClient): Stage {
+function stageOn({ client, plane }: Pick<Stage, "client" | "plane">): Stage {
   const sections: Fields = {};
   const apply: Stage["apply"] = async (fieldManager, object) =>
     (await client.apply(object, object, { fieldManager, whole: true })).object;
   return {
     client,
+    plane,
     apply,
     async configure(more) {
       await apply(
@@ -62,7 +67,7 @@ async function play(scene: Scene, stage: Stage, patienceMs: number): Promise<str
   await scene.setUp(stage);
   const before = await snapshot(stage.client, target);
   await scene.change(stage);
-  const expected = scene.expected();
+  const expected = scene.expected(stage);
   const arrived = async () => holds(await snapshot(stage.client, target), expected);
   // A change that never arrives is reported below, with what was found instead.
   await waitFor(title, arrived, patienceMs).catch(() => {});
@@ -105,7 +110,8 @@ async function contrast(stage: Stage): Promise<string[]> {
 }
 
 function show(verdict: string, { path, value, owners }: Field): void {
-  const text = JSON.stringify(value);
+  // A list item's name is in its path already.
+  const text = JSON.stringify(path.endsWith("]") && isFields(value) ? { ...value, name: undefined } : value);
   const short = text.length > 44 ? `${text.slice(0, 41)}...` : text;
   console.log(
     `    ${verdict} ${path}: ${short} ${dim(owners.length > 0 ? `(${owners.join(", ")})` : "")}`.trimEnd(),

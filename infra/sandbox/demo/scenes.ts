@@ -1,4 +1,5 @@
 import { configMap, namespace, type Scene, type Stage } from "./scene.js";
+import { tlsConfigScene, tlsInjectScene } from "./tls-scenes.js";
 
 /** A namespace that Argo CD tracks and a backup tool guards. */
 export async function sharedNamespace({ apply }: Stage, name: string): Promise<void> {
@@ -87,4 +88,10 @@ const podgangAnnotations: Scene = {
   expected: () => ({ 'metadata.annotations["nvidia.com/kai-scheduler-queue"]': "research" }),
 };
 
-export const SCENES: Scene[] = [namespaceMetadata, workloadConfig, podgangAnnotations];
+export const SCENES: Scene[] = [
+  namespaceMetadata,
+  workloadConfig,
+  podgangAnnotations,
+  tlsConfigScene,
+  tlsInjectScene,
+];

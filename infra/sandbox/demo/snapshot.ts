@@ -1,13 +1,20 @@
 import type { KubeClient } from "../../../shared/kube/client.js";
 import type { Ref } from "../../../shared/kube/objects.js";
 import { otherOwners } from "../../../shared/merge/ownership.js";
-import { type Fields, formatPath, isFields, type Path, sameValue } from "../../../shared/merge/paths.js";
+import {
+  type Fields,
+  fieldOf,
+  formatPath,
+  isFields,
+  type Path,
+  sameValue,
+} from "../../../shared/merge/paths.js";
 
 export type Field = { path: string; value: unknown; owners: string[] };
 export type Snapshot = Map<string, Field>;
 
 const BOOKKEEPING =
-  /^(apiVersion|kind|status|metadata\.(name|namespace|resourceVersion|generation|creationTimestamp|managedFields))$/;
+  /^(apiVersion|kind|status|metadata\.(name|namespace|uid|resourceVersion|generation|creationTimestamp|managedFields))$/;
 
 /** Every field of the object as the server has it now, with its owners. */
 export async function snapshot(client: KubeClient, ref: Ref): Promise<Snapshot> {
@@ -16,8 +23,13 @@ export async function snapshot(client: KubeClient, ref: Ref): Promise<Snapshot> 
   function visit(value: unknown, steps: Path): void {
     const path = formatPath(steps);
     if (!object || BOOKKEEPING.test(path)) return;
-    if (isFields(value)) for (const [key, child] of Object.entries(value)) visit(child, [...steps, key]);
-    else fields.set(path, { path, value, owners: otherOwners(object, steps, "") });
+    // A named list item is shown whole, except a pod's own containers.
+    const whole = typeof steps.at(-1) === "object" && steps.at(-2) !== "containers";
+    if (steps[0] === "spec" && isNamedList(value)) {
+      for (const item of value) visit(item, [...steps, { item: `k:${JSON.stringify({ name: item.name })}` }]);
+    } else if (isFields(value) && !whole) {
+      for (const [key, child] of Object.entries(value)) visit(child, [...steps, key]);
+    } else fields.set(path, { path, value, owners: otherOwners(object, steps, "") });
   }
   visit(object, []);
   return fields;
@@ -33,5 +45,14 @@ export function compare(before: Snapshot, after: Snapshot) {
 }
 
 export function holds(fields: Snapshot, expected: Fields): boolean {
-  return Object.entries(expected).every(([path, value]) => sameValue(fields.get(path)?.value, value));
+  return Object.entries(expected).every(([path, value]) => includes(fields.get(path)?.value, value));
+}
+
+function includes(value: unknown, part: unknown): boolean {
+  if (!isFields(part)) return sameValue(value, part);
+  return Object.entries(part).every(([key, child]) => includes(fieldOf(value, key), child));
+}
+
+function isNamedList(value: unknown): value is Fields[] {
+  return Array.isArray(value) && value.length > 0 && value.every((item) => fieldOf(item, "name"));
 }

@@ -1,0 +1,63 @@
+import * as z from "zod/mini";
+import { type KubeObject, keyOf, type Name } from "../../shared/kube/objects.js";
+import { isDnsSubdomain } from "../../shared/merge/metadata-keys.js";
+import { fieldOf } from "../../shared/merge/paths.js";
+import { InputError } from "../../shared/text/errors.js";
+import { didYouMean } from "../../shared/text/suggest.js";
+import { checkBundle, parseBundle } from "../../shared/trust/bundle.js";
+import { mountPath } from "../../shared/trust/mount-path.js";
+import { decodePem } from "../../shared/trust/pem.js";
+import { documentIn, documentName, type Trust } from "../../shared/trust/record.js";
+import { dataKey, type TrustSettings } from "../../shared/trust/settings.js";
+import { readYaml } from "../../shared/yaml/read.js";
+
+type WithData = KubeObject & { data?: Record<string, string> };
+
+const orEmpty = (isValid: (text: string) => boolean, problem: string) =>
+  z._default(z.string().check(z.refine((text) => text === "" || isValid(text), problem)), "");
+
+const secretKeyRef = z
+  .object({
+    name: orEmpty(isDnsSubdomain, "is not a valid Secret name"),
+    key: orEmpty((key) => dataKey.safeParse(key).success, "is not a valid key of a Secret"),
+  })
+  .check(z.refine(({ name, key }) => !name || key, "names a Secret but no key"));
+
+const transportTLS = z.object({
+  trustBundle: z.prefault(z.object({ secretKeyRef: z.prefault(secretKeyRef, {}) }), {}),
+  fingerprint: z._default(z.string(), ""),
+  installedBundleMountPath: mountPath,
+});
+
+const sourceSchema = z.object({
+  workload: z.prefault(z.object({ transportTLS: z.prefault(transportTLS, {}) }), {}),
+});
+
+/** The trust that the source asks for, or `undefined` if it turns that off. Throws an `InputError` for any fault. */
+export async function resolveTrust(
+  source: WithData,
+  { secretNames }: TrustSettings,
+  readSecret: (name: Name) => Promise<WithData | undefined>,
+): Promise<Trust | undefined> {
+  const where = documentName(source);
+  const asked = readYaml(documentIn(source), sourceSchema, where).workload.transportTLS;
+  const { name, key } = asked.trustBundle.secretKeyRef;
+  if (!name) return undefined;
+
+  const place = { namespace: source.metadata.namespace, name };
+  const named = `Secret ${keyOf(place)}`;
+  if (secretNames && !secretNames.includes(name))
+    throw new InputError(`${where} names ${named}, which is not in secretNames`);
+  const secret = await readSecret(place);
+  if (!secret) throw new InputError(`${where} names ${named}, which does not exist`);
+  const encoded = fieldOf(secret.data, key);
+  if (typeof encoded !== "string") {
+    throw new InputError(`${named} has no key ${key}${didYouMean(key, Object.keys(secret.data ?? {}))}`);
+  }
+
+  const what = `${named}, ${key}`;
+  const bundle = parseBundle(decodePem(Buffer.from(encoded, "base64")), what);
+  const pin = asked.fingerprint.trim() || undefined;
+  checkBundle(bundle, what, pin);
+  return { bundle, mountPath: asked.installedBundleMountPath, pinned: pin !== undefined };
+}

@@ -1,0 +1,29 @@
+import { defineAdmission } from "../../shared/admission/definition.js";
+import { NAMESPACE } from "../../shared/kube/objects.js";
+import { pathsReadBy, selects } from "../../shared/merge/selectors.js";
+import { parentSource } from "../../shared/reconcile/parents.js";
+import { readRecord, recordSource } from "../../shared/trust/record.js";
+import { trustSettings } from "../../shared/trust/settings.js";
+import { inject, WORKER } from "./injection.js";
+
+/** Gives a new worker pod the trust bundle. A pod's volumes cannot change later, so this runs at admission. */
+export const tlsInject = defineAdmission({
+  name: "tls-inject",
+  settings: trustSettings,
+  concerns: ({ spec }) => spec?.containers.some(({ name }) => name === WORKER) ?? false,
+  rule(settings) {
+    const selector = settings.namespaceSelector;
+    if (!settings.inject || !selector) return undefined;
+    const record = recordSource(settings);
+    const namespaces = parentSource(NAMESPACE, pathsReadBy(selector));
+    return {
+      sources: [record, namespaces],
+      async review({ spec }, read) {
+        const [stored, namespace] = await Promise.all([read(record), read(namespaces)]);
+        const trust =
+          stored && namespace && selects(selector, namespace.metadata.labels) && readRecord(stored);
+        return trust && spec ? inject(spec, trust, settings) : { patch: [] };
+      },
+    };
+  },
+});

@@ -1,0 +1,83 @@
+import pLimit from "p-limit";
+import { type Handler, jsonHandler } from "../http/handler.js";
+import type { KubeClient } from "../kube/client.js";
+import { keyOf } from "../kube/objects.js";
+import { retrying } from "../kube/retry.js";
+import { Reader, scopedRead } from "../reconcile/reader.js";
+import type { Settings } from "../settings/settings.js";
+import type { SettingsSource } from "../settings/source.js";
+import { type Logger, silent } from "../telemetry/log.js";
+import { InputError, messageOf } from "../text/errors.js";
+import type { AdmissionDefinition, Pod } from "./definition.js";
+import { type Admission, type Review, readReview, reviewAnswer } from "./review.js";
+
+const UNCHANGED: Admission = { patch: [] };
+
+/** Leaves time to answer within the webhook's timeout of 5 s. */
+const RETRY_MS = 2500;
+
+/** Runs an admission function. A pod that cannot be judged is denied with the cause, since it could not be mended later. */
+export class Admitter {
+  constructor(
+    private readonly definition: AdmissionDefinition,
+    private readonly context: { client: KubeClient; settings: SettingsSource },
+    private readonly log: Logger = silent,
+  ) {}
+
+  handler(): Handler {
+    return jsonHandler(this.log, async (body) => {
+      const review = readReview(body);
+      return { status: 200, body: reviewAnswer(review.uid, await this.admit(review)) };
+    });
+  }
+
+  async admit({ pod }: Review): Promise<Admission> {
+    if (!pod || !this.definition.concerns(pod)) return UNCHANGED;
+    const admission = await retrying(() => this.judge(pod), Date.now() + RETRY_MS).catch(
+      (error: unknown): Admission => ({ deny: messageOf(error) }),
+    );
+    const [origin, subject] = [{ function: this.definition.name }, `Pod ${keyOf(pod.metadata)}`];
+    if ("deny" in admission) this.log.error(origin, `${subject} denied: ${admission.deny}`);
+    else if (admission.patch.length > 0) this.log.info(origin, `${subject} patched`);
+    return admission;
+  }
+
+  private async judge(pod: Pod): Promise<Admission> {
+    const reader = new Reader({ client: this.context.client, limit: pLimit(8) });
+    // The sources are read beside the settings, on the guess that those are as they were last time.
+    const guessed = this.ruleIn(this.context.settings.latest)?.rule.sources ?? [];
+    for (const source of guessed) scopedRead(guessed, pod, reader)(source).catch(() => {});
+
+    const current = this.ruleIn(await this.loadSettings());
+    if (!current || current.mode === "release") return UNCHANGED;
+    const judged = current.rule.review(pod, scopedRead(current.rule.sources, pod, reader));
+    if (current.mode === "enforce") return judged;
+
+    const verdict = await judged.catch((error: unknown) => ({ deny: messageOf(error) }));
+    if ("patch" in verdict && verdict.patch.length === 0) return UNCHANGED;
+    const would = "deny" in verdict ? `deny this pod: ${verdict.deny}` : "patch this pod";
+    const warning = `${this.definition.name} is in mode observe, and would ${would}`;
+    this.log.info({ function: this.definition.name, dryRun: true }, `Pod ${keyOf(pod.metadata)}: ${warning}`);
+    return { patch: [], warnings: [warning] };
+  }
+
+  /** A typo in the settings should not stop every worker, so the last good ones stand in. */
+  private loadSettings(): Promise<Settings> {
+    const { settings } = this.context;
+    return settings.load().catch((error: unknown) => {
+      if (!(error instanceof InputError) || !settings.latest) throw error;
+      this.log.warn({ function: this.definition.name }, `${error.message}; using the last good settings`);
+      return settings.latest;
+    });
+  }
+
+  private ruleIn(settings: Settings | undefined) {
+    const section = settings && sectionGoverning(this.definition, settings);
+    const rule = section && this.definition.rule(section.values);
+    return rule && { rule, mode: section.mode };
+  }
+}
+
+export function sectionGoverning(admission: AdmissionDefinition, { sections }: Settings) {
+  return [...sections.values()].find(({ definition }) => definition.settings === admission.settings);
+}

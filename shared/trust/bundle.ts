@@ -1,0 +1,82 @@
+import { hash, X509Certificate } from "node:crypto";
+import { InputError } from "../text/errors.js";
+import { certificateBlocks, type PemBlock, toPem } from "./pem.js";
+
+export type Certificate = {
+  digest: string;
+  pem: string;
+  subject: string;
+  expires: Date;
+  negativeSerial: boolean;
+};
+
+/** In canonical form: certificates only, each once, sorted by hash. */
+export type Bundle = { certificates: Certificate[]; pem: string; fingerprint: string };
+
+export function parseBundle(text: string, where: string): Bundle {
+  const byDigest = new Map<string, Certificate>();
+  for (const block of certificateBlocks(text, where)) {
+    const digest = hash("sha256", block.der);
+    if (!byDigest.has(digest)) byDigest.set(digest, parseCertificate(block, digest));
+  }
+  if (byDigest.size === 0)
+    throw new InputError(
+      `${where} holds no certificate; it needs PEM blocks that start with -----BEGIN CERTIFICATE-----`,
+    );
+  const certificates = [...byDigest.values()].sort((a, b) => (a.digest < b.digest ? -1 : 1));
+  const lines = ["nvcf-trust-bundle-v1", ...certificates.map(({ digest }) => digest), ""].join("\n");
+  return {
+    certificates,
+    pem: certificates.map(({ pem }) => pem).join(""),
+    fingerprint: `sha256:${hash("sha256", lines)}`,
+  };
+}
+
+function parseCertificate({ der, place }: PemBlock, digest: string): Certificate {
+  try {
+    const { raw, subject, validTo, serialNumber } = new X509Certificate(der);
+    // Bytes after the certificate could be anything, a key too.
+    if (!raw.equals(der)) throw new Error("it holds more than one certificate's bytes");
+    const expires = new Date(validTo);
+    if (Number.isNaN(expires.getTime())) throw new Error("its expiry date is unreadable");
+    const name = subject?.split("\n").at(-1) ?? "with no subject";
+    return { digest, pem: toPem(der), subject: name, expires, negativeSerial: serialNumber.startsWith("-") };
+  } catch (cause) {
+    throw new InputError(`${place} does not parse as an X.509 certificate`, { cause });
+  }
+}
+
+/** Throws if no client could use the bundle, or if it is not the pinned one. */
+export function checkBundle(bundle: Bundle, where: string, pin?: string, now = Date.now()): void {
+  if (bundle.certificates.every(({ expires }) => expires.getTime() < now)) {
+    throw new InputError(`${where} holds only expired certificates`);
+  }
+  const pinned = pin?.trim().toLowerCase();
+  if (pinned === undefined || pinned === bundle.fingerprint) return;
+  const shown = /^sha256:[0-9a-f]{1,64}$/.test(pinned) ? pinned : "(which is not sha256: and 64 hex digits)";
+  throw new InputError(
+    `${where} has the fingerprint ${bundle.fingerprint}, which does not match the pin ${shown}`,
+  );
+}
+
+const NOTICE_MS = 30 * 86_400_000;
+
+export function warningsAbout({ certificates }: Bundle, last?: Bundle, now = Date.now()): string[] {
+  const warnings = certificates.flatMap(({ subject, expires, negativeSerial }) => {
+    const left = expires.getTime() - now;
+    const expiry = `${left < 0 ? "expired" : "expires"} on ${expires.toISOString().slice(0, 10)}`;
+    return [
+      ...(left < NOTICE_MS ? [`the certificate ${subject} ${expiry}`] : []),
+      ...(negativeSerial
+        ? [`the certificate ${subject} has a negative serial number, which Go programs refuse`]
+        : []),
+    ];
+  });
+  const earlier = new Set(last?.certificates.map(({ digest }) => digest));
+  if (last && !certificates.some(({ digest }) => earlier.has(digest))) {
+    warnings.push(
+      "the bundle shares no certificate with the last one, so running workers do not trust it; rotate with overlap",
+    );
+  }
+  return warnings;
+}

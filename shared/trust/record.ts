@@ -1,0 +1,115 @@
+/** The record: the last good result, in the format of NVCA's agent. It is a stored format, so it only ever grows. */
+import { stringify } from "yaml";
+import * as z from "zod/mini";
+import { CONFIG_MAP, describe, type KubeObject, refTo } from "../kube/objects.js";
+import { objectName } from "../merge/metadata-keys.js";
+import { InputError } from "../text/errors.js";
+import { MIB } from "../text/files.js";
+import { readYaml } from "../yaml/read.js";
+import { type Bundle, checkBundle, parseBundle } from "./bundle.js";
+import { mountPath } from "./mount-path.js";
+import { dataKey, type TrustSettings } from "./settings.js";
+
+export const CONFIG_KEY = "config.yaml";
+export const RECORD_PATHS = [
+  ["data", CONFIG_KEY],
+  ["data", "pinned"],
+];
+
+export type Trust = { bundle: Bundle; mountPath: string; pinned: boolean };
+type ConfigMap = KubeObject & { data?: Record<string, string> };
+
+const recordSchema = z.object({
+  workload: z.object({
+    transportTLS: z.object({
+      trustMode: z.enum(["bundle", "system"]),
+      trustBundlePem: z._default(z.string(), ""),
+      trustBundleFingerprint: z._default(z.string(), ""),
+      installedBundleMountPath: mountPath,
+      trustBundleConfigMapName: z.optional(objectName),
+      trustBundleKey: z.optional(dataKey),
+    }),
+  }),
+});
+
+export function recordSource({ resolved }: TrustSettings) {
+  return { ...CONFIG_MAP, ...resolved, reads: RECORD_PATHS };
+}
+
+/** The record's data. No `trust` means that it is turned off. */
+export function recordData(trust: Trust | undefined, { configMapName, bundleKey }: TrustSettings) {
+  const transportTLS = trust
+    ? {
+        trustMode: "bundle",
+        trustBundlePem: trust.bundle.pem,
+        trustBundleFingerprint: trust.bundle.fingerprint,
+        installedBundleMountPath: trust.mountPath,
+        trustBundleConfigMapName: configMapName,
+        trustBundleKey: bundleKey,
+      }
+    : { trustMode: "system" };
+  // NVCA reads YAML 1.1, in which more words need quotes.
+  const text = stringify({ workload: { transportTLS } }, { lineWidth: 0, version: "1.1" });
+  const data = { [CONFIG_KEY]: text, pinned: String(trust?.pinned ?? false) };
+  const bytes = Buffer.byteLength(Object.entries(data).flat().join(""));
+  if (bytes > MIB)
+    throw new InputError(`the bundle makes a record of ${bytes} bytes, too big for a ConfigMap's 1 MiB`);
+  return data;
+}
+
+export function documentName(configMap: KubeObject): string {
+  return `${describe(refTo(configMap, configMap.metadata))}, ${CONFIG_KEY}`;
+}
+
+/** A message about a YAML fault may quote the text, so text with a key in it is not parsed at all. */
+export function documentIn(configMap: ConfigMap): string {
+  const text = configMap.data?.[CONFIG_KEY];
+  if (text === undefined) throw new InputError(`${documentName(configMap)} is missing, or is not UTF-8 text`);
+  if (text.includes("PRIVATE KEY-"))
+    throw new InputError(`${documentName(configMap)} holds a private key; remove it`);
+  return text;
+}
+
+type Parsed = { bundle: Bundle; mountPath: string; fingerprint: string } | InputError | undefined;
+
+/** Every copy and every admission reads the same record, and parsing its certificates is most of their work. */
+let memo: { text: string; where: string; parsed: Parsed } | undefined;
+
+/** The trust that the record holds, or `undefined` if that is turned off. It is validated as the source would be. */
+export function readRecord(record: ConfigMap): Trust | undefined {
+  const [text, where] = [record.data?.[CONFIG_KEY], documentName(record)];
+  if (!memo || memo.text !== text || memo.where !== where) {
+    const checked = documentIn(record);
+    memo = { text: checked, where, parsed: parseRecord(checked, where) };
+  }
+  const { parsed } = memo;
+  if (parsed instanceof InputError) throw parsed;
+  if (!parsed) return undefined;
+  checkBundle(parsed.bundle, where, parsed.fingerprint);
+  const pinned = record.data?.pinned ?? "false";
+  if (pinned !== "true" && pinned !== "false")
+    throw new InputError(`${where}: the key pinned beside it must be true or false`);
+  return { bundle: parsed.bundle, mountPath: parsed.mountPath, pinned: pinned === "true" };
+}
+
+function parseRecord(text: string, where: string): Parsed {
+  try {
+    const stored = readYaml(text, recordSchema, where).workload.transportTLS;
+    if (stored.trustMode === "system") return undefined;
+    const bundle = parseBundle(stored.trustBundlePem, `${where}, trustBundlePem`);
+    return { bundle, mountPath: stored.installedBundleMountPath, fingerprint: stored.trustBundleFingerprint };
+  } catch (error) {
+    if (error instanceof InputError) return error;
+    throw error;
+  }
+}
+
+/** The record's bundle, if it has a valid one. */
+export function lastBundle(record: ConfigMap): Bundle | undefined {
+  try {
+    return readRecord(record)?.bundle;
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
+}
