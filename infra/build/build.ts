@@ -8,6 +8,7 @@ import { licencesOf } from "./licences.js";
 import { slimClient } from "./slim-client.js";
 
 const FRAMEWORK = "@google-cloud/functions-framework";
+const GOOGLE_AUTH = "google-auth-library";
 
 /** Bundled CommonJS packages still `require` Node's own modules. */
 const REQUIRE =
@@ -22,6 +23,7 @@ const SHARED_OPTIONS: BuildOptions = {
   chunkNames: "chunks/[name]-[hash]",
   banner: { js: REQUIRE },
   plugins: [slimClient],
+  external: [GOOGLE_AUTH],
   logLevel: "warning",
 };
 
@@ -53,7 +55,7 @@ async function buildFunction(name: string): Promise<void> {
     },
     entryNames: "index",
     // A bundled copy would register the function where the framework's own copy cannot find it.
-    external: [FRAMEWORK],
+    external: [FRAMEWORK, GOOGLE_AUTH],
   });
   const description = {
     name: `kubegraft-${name}`,
@@ -63,7 +65,10 @@ async function buildFunction(name: string): Promise<void> {
     type: "module",
     main: "index.js",
     scripts: { start: `functions-framework --target=${camelCase(name)}` },
-    dependencies: { [FRAMEWORK]: manifest.devDependencies[FRAMEWORK] },
+    dependencies: {
+      [FRAMEWORK]: manifest.devDependencies[FRAMEWORK],
+      [GOOGLE_AUTH]: manifest.dependencies[GOOGLE_AUTH],
+    },
   };
   await writeFile(`${folder}/package.json`, `${JSON.stringify(description, null, 2)}\n`);
 }

@@ -1,17 +1,19 @@
 import { FUNCTIONS } from "../../functions/index.js";
 import { KubeClient } from "../../shared/kube/client.js";
-import { KubeconfigCredentials } from "../../shared/kube/credentials.js";
 import type { ClusterOptions } from "../../shared/kube/kubeconfig.js";
 import { retrying } from "../../shared/kube/retry.js";
 import { camelCase } from "../../shared/reconcile/rule.js";
 import { SettingsSource } from "../../shared/settings/source.js";
 import { InputError } from "../../shared/text/errors.js";
 import { didYouMean } from "../../shared/text/suggest.js";
+import { credentialsFor } from "../cloud/cluster-access.js";
 
 export type ConnectOptions = ClusterOptions & { config?: string };
 
+export type Connection = Awaited<ReturnType<typeof connect>>;
+
 export function clientFor(options: ClusterOptions): KubeClient {
-  return new KubeClient(new KubeconfigCredentials(options));
+  return new KubeClient(credentialsFor(options));
 }
 
 /** Finds each mistake that needs no request first: in a settings file, then in the kubeconfig. */

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 /** The `kubegraft` command. Each command's code loads only when it runs. */
-import { Command } from "commander";
+import { Command, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { runAndExit } from "./exit.js";
 import { asInstaller } from "./installer-command.js";
@@ -43,12 +43,28 @@ withOutput(withBridge(program.command("run")))
       : (await import("./commands/run.js")).run(options),
   );
 
+withBridge(program.command("bridge"))
+  .description("watch the cluster and send references to functions that run elsewhere")
+  .requiredOption("--sink <sink>", "pubsub://PROJECT/PREFIX, or an HTTP URL with {function} in it")
+  .option("--token-file <file>", "a bearer token for the sink, read anew for each request")
+  .option("--cluster-name <name>", "the events' source (default: the kubeconfig's name for the cluster)")
+  .addHelpText(
+    "after",
+    examples(
+      "kubegraft bridge --sink pubsub://my-project/kubegraft",
+      "kubegraft bridge --sink 'http://{function}.kubegraft-system/'",
+    ),
+  )
+  .action(async (options) => (await import("./commands/run.js")).bridge(options));
+
 withOutput(withSettings(program.command("invoke")))
   .description("run one function for one event")
   .argument("<function>", "such as namespace-metadata")
   .argument("<event>", "a payload file, - for standard input, or the KIND/NAME of what changed")
   .option("-n, --namespace <name>", "the namespace of KIND/NAME")
   .option("--dry-run", "report what would change, and write nothing")
+  .option("--url <url>", "call the function deployed there, instead of running it here")
+  .option("--token-file <file>", "an identity token for --url")
   .addHelpText(
     "after",
     examples(
@@ -69,6 +85,18 @@ withSettings(program.command("serve"))
   .option("--tls-cert <file>", "serve HTTPS with this certificate, reloaded when it changes")
   .option("--tls-key <file>", "the certificate's key")
   .action(async (name, options) => (await import("./commands/serve.js")).serve(name, options));
+
+withOutput(withSettings(program.command("rbac")))
+  .description("print the least roles that the settings need; with --config it needs no cluster")
+  .option("--all-in-one", "bind them to the one service account kubegraft, for `run`")
+  .addOption(
+    new Option(
+      "--gcp-project <id>",
+      "bind the functions to their Google service accounts in this project",
+    ).conflicts("allInOne"),
+  )
+  .addHelpText("after", examples("kubegraft rbac --config settings.yaml --all-in-one | kubectl apply -f -"))
+  .action(async (options) => (await import("./commands/rbac.js")).rbac(options));
 
 asInstaller(program.command("install-trust-bundle"));
 

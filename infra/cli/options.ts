@@ -27,6 +27,8 @@ export function withOutput(command: Command): Command {
 
 export function withBridge(command: Command): Command {
   return withSettings(command)
+    .option("--port <number>", "serve /healthz, /readyz and /metrics on this port", wholeNumber(0, 65_535))
+    .option("--host <address>", "the address for that port", "127.0.0.1")
     .addOption(
       new Option("--resync <duration>", "how often to sweep everything")
         .argParser(duration)

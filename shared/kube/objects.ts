@@ -56,6 +56,12 @@ export const CONFIG_MAP: Kind<Data & { binaryData?: Record<string, string> }> = 
   namespaced: true,
 };
 export const SECRET: Kind<Data> = { apiVersion: "v1", kind: "Secret", resource: "secrets", namespaced: true };
+export const EVENT: Kind<{ count?: number }> = {
+  apiVersion: "v1",
+  kind: "Event",
+  resource: "events",
+  namespaced: true,
+};
 
 export function groupOf(apiVersion: string): string {
   return apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));

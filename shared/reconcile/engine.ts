@@ -10,7 +10,7 @@ import { Preview } from "./preview.js";
 import { Reader } from "./reader.js";
 import { logReport, type Report, type Result, resultOfError, untouched } from "./report.js";
 import { camelCase, type Rule } from "./rule.js";
-import { declares, wholeTarget } from "./scope.js";
+import { declares, watchesOf, wholeTarget } from "./scope.js";
 import { everyTarget, targetsAffectedBy } from "./targets.js";
 
 /** The bridge names `targets`. People and other tools name what `changed`, and the rules are followed from there. */
@@ -95,12 +95,8 @@ function prefetch(section: Section | undefined, refs: Ref[], reader: Reader): vo
   }
 }
 
-function watchesOf({ rules }: Section) {
-  return rules.flatMap(({ target, sources = [] }) => [target, ...sources]);
-}
-
 function isDeclared(section: Section, ref: Ref): boolean {
-  return watchesOf(section).some((watch) => declares(watch, ref));
+  return watchesOf(section.rules).some((watch) => declares(watch, ref));
 }
 
 function notOurs(ref: Ref): Result {
@@ -109,7 +105,7 @@ function notOurs(ref: Ref): Result {
 
 /** Drops the namespace that a sender gave to a cluster-scoped object. */
 function placed(refs: Ref[], { client, section }: Job): Promise<Ref[]> {
-  const watches = watchesOf(section);
+  const watches = watchesOf(section.rules);
   return Promise.all(
     refs.map(async (ref) => {
       const watch = ref.namespace && watches.find((candidate) => sameKind(candidate, ref));

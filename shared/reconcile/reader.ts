@@ -1,5 +1,6 @@
 import type { LimitFunction } from "p-limit";
 import type { KubeClient } from "../kube/client.js";
+import { hasStatus } from "../kube/errors.js";
 import { type KubeObject, keyOf, type Live, type Name, refTo } from "../kube/objects.js";
 import { scan, WORTH_SCANNING } from "../kube/scan.js";
 import { InputError } from "../text/errors.js";
@@ -60,7 +61,12 @@ export class Reader {
       this.gathering.delete(scope);
       const [collection, another] = collectionsOf(watch);
       const worthIt = collection && !another && names.length >= WORTH_SCANNING;
-      return worthIt ? scan(this.context.client, collection, names) : new Map();
+      if (!worthIt) return new Map();
+      // A role may allow single reads and no list.
+      return scan(this.context.client, collection, names).catch((error: unknown) => {
+        if (hasStatus(error, 403)) return new Map();
+        throw error;
+      });
     });
     this.gathering.set(scope, { names, scanned });
     return { names, scanned };

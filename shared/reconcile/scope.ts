@@ -4,6 +4,10 @@ import { type KubeObject, keyOf, type Name, type Ref, sameKind } from "../kube/o
 import type { Path } from "../merge/paths.js";
 import type { Rule, Source, Watch } from "./rule.js";
 
+export function watchesOf(rules: readonly Rule[]): Watch[] {
+  return rules.flatMap(({ target, sources = [] }) => [target, ...sources]);
+}
+
 export function namesOf({ name }: Watch): readonly string[] | undefined {
   return typeof name === "string" ? [name] : name;
 }

@@ -50,7 +50,7 @@ it("finds the same reference in every shape and envelope", () => {
   fc.assert(
     fc.property(refs, fc.constantFrom(...SHAPES), fc.constantFrom(...ENVELOPES), (each, shape, wrap) => {
       expect(readPayload(wrap(shape(each)))).toEqual({ type: "changed", refs: [each] });
-      expect(readPayload(wrap(reconcileEvent("c", [each])))).toEqual({ type: "targets", refs: [each] });
+      expect(readPayload(wrap(reconcileEvent("c", "f", [each])))).toEqual({ type: "targets", refs: [each] });
     }),
   );
 });

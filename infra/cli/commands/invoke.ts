@@ -1,27 +1,82 @@
+import { safeParse } from "zod/v4/core";
 import { ADMISSIONS, FUNCTIONS } from "../../../functions/index.js";
 import { readPayload } from "../../../shared/events/payload.js";
-import { Engine } from "../../../shared/reconcile/engine.js";
+import { reportIn } from "../../../shared/events/report-schema.js";
+import { Engine, type Trigger } from "../../../shared/reconcile/engine.js";
 import { Preview } from "../../../shared/reconcile/preview.js";
-import { type ConnectOptions, connectAndLoad, functionNamed } from "../connect.js";
+import type { Report } from "../../../shared/reconcile/report.js";
+import type { FunctionDefinition } from "../../../shared/reconcile/rule.js";
+import { watchesOf } from "../../../shared/reconcile/scope.js";
+import { InputError } from "../../../shared/text/errors.js";
+import { httpUrl, postJson } from "../../cloud/post.js";
+import { fileTokens } from "../../cloud/tokens.js";
+import { type ConnectOptions, clientFor, connectAndLoad, functionNamed } from "../connect.js";
 import type { OutputOptions } from "../options.js";
 import { exitCodeOf, printJson, printReport } from "../render.js";
 import { namesAFile, readBodyFile, resolveObject } from "../subject.js";
 import { admit } from "./admit.js";
 
-export type InvokeOptions = ConnectOptions & OutputOptions & { namespace?: string; dryRun?: boolean };
+export type InvokeOptions = ConnectOptions &
+  OutputOptions & { namespace?: string; dryRun?: boolean; url?: string; tokenFile?: string };
 
 export async function invoke(typed: string, subject: string, options: InvokeOptions): Promise<void> {
   const definition = functionNamed(typed, [...FUNCTIONS, ...ADMISSIONS]);
-  if ("concerns" in definition) return admit(definition, subject, options);
-  const { name } = definition;
-  const fromFile = namesAFile(subject) ? readPayload(await readBodyFile(subject)) : undefined;
-  const { client, settings, loaded } = await connectAndLoad(options);
-  const known = loaded.sections.get(name)?.rules.flatMap(({ target, sources = [] }) => [target, ...sources]);
-  const payload = fromFile ?? readPayload((await resolveObject(subject, { ...options, client, known })).ref);
-
-  const preview = options.dryRun ? new Preview() : undefined;
-  const report = await new Engine(client, settings).invoke(name, payload, { preview });
+  if (options.tokenFile && !options.url) throw new InputError("--token-file goes with --url");
+  if ("concerns" in definition) {
+    if (options.url)
+      throw new InputError(`${definition.name} has no --url; try it with kubectl create --dry-run=server`);
+    return admit(definition, subject, options);
+  }
+  const event = namesAFile(subject) ? readPayload(await readBodyFile(subject)) : subject;
+  const report = options.url
+    ? await remotely(definition, event, options.url, options)
+    : await locally(definition, event, options);
   if (options.output === "json") printJson(report);
   else printReport(report, { brief: false });
   process.exitCode = exitCodeOf([report]);
+}
+
+async function locally(
+  { name }: FunctionDefinition,
+  event: Trigger | string,
+  options: InvokeOptions,
+): Promise<Report> {
+  const { client, settings, loaded } = await connectAndLoad(options);
+  const known = watchesOf(loaded.sections.get(name)?.rules ?? []);
+  const trigger =
+    typeof event === "string"
+      ? readPayload((await resolveObject(event, { ...options, client, known })).ref)
+      : event;
+  return new Engine(client, settings).invoke(name, trigger, {
+    preview: options.dryRun ? new Preview() : undefined,
+  });
+}
+
+/** Sends references only. It needs a kubeconfig just for a kind or a namespace that it cannot tell otherwise. */
+async function remotely(
+  definition: FunctionDefinition,
+  event: Trigger | string,
+  address: string,
+  options: InvokeOptions,
+): Promise<Report> {
+  const url = httpUrl(address, "--url");
+  if (options.dryRun) url.searchParams.set("dryRun", "true");
+  const defaults = safeParse(definition.settings, {});
+  const known = defaults.success ? watchesOf(definition.rules(defaults.data, { fieldManager: "" })) : [];
+  const body =
+    typeof event === "string"
+      ? (await resolveObject(event, { ...options, client: clientFor(options), known })).ref
+      : event.type === "targets"
+        ? { targets: event.refs }
+        : event.refs;
+
+  const answer = await postJson(url, body, {
+    tokens: options.tokenFile ? fileTokens(options.tokenFile) : undefined,
+  });
+  const report = reportIn(answer.body);
+  const hint = [401, 403].includes(answer.status)
+    ? "; pass an invoker's identity token with --token-file"
+    : "";
+  if (!report) throw new Error(`${answer.refusal}${answer.ok ? ", which is no report" : hint}`);
+  return report;
 }

@@ -1,22 +1,60 @@
+/** `run` and `bridge`: the same bridge, with the functions in this process or behind a sink. */
 import { Engine } from "../../../shared/reconcile/engine.js";
-import { createLogger } from "../../../shared/telemetry/log.js";
+import { createLogger, type Logger } from "../../../shared/telemetry/log.js";
 import { Bridge } from "../../bridge/bridge.js";
-import { embeddedSink } from "../../bridge/sink.js";
-import { type ConnectOptions, connectAndLoad } from "../connect.js";
+import { parseSink } from "../../bridge/remote-sinks.js";
+import { embeddedSink, type Sink } from "../../bridge/sink.js";
+import { statusHandler } from "../../bridge/status.js";
+import { fileTokens } from "../../cloud/tokens.js";
+import { type Connection, type ConnectOptions, connectAndLoad } from "../connect.js";
+import { listen } from "../listen.js";
 import { untilStopped } from "../signals.js";
 
-export type RunOptions = ConnectOptions & { resync: number; concurrency: number; watchTimeout: number };
+export type RunOptions = ConnectOptions & {
+  resync: number;
+  concurrency: number;
+  watchTimeout: number;
+  host: string;
+  port?: number;
+};
 
 export async function run(options: RunOptions): Promise<void> {
   const log = createLogger();
-  const { client, settings } = await connectAndLoad(options);
-  const sink = embeddedSink(new Engine(client, settings, log));
-  const { resync: resyncMs, concurrency, watchTimeout } = options;
+  const connection = await connectAndLoad(options);
+  await watchUntilStopped(
+    connection,
+    embeddedSink(new Engine(connection.client, connection.settings, log)),
+    log,
+    options,
+  );
+}
+
+export async function bridge(
+  options: RunOptions & { sink: string; tokenFile?: string; clusterName?: string },
+): Promise<void> {
+  const log = createLogger();
+  const open = parseSink(options.sink, options.tokenFile);
+  if (options.tokenFile) await fileTokens(options.tokenFile).get();
+  const connection = await connectAndLoad(options);
+  const cluster = options.clusterName ?? (await connection.client.credentials.get()).cluster;
+  await watchUntilStopped(connection, open(cluster), log, options);
+}
+
+async function watchUntilStopped(
+  { client, settings }: Connection,
+  sink: Sink,
+  log: Logger,
+  options: RunOptions,
+): Promise<void> {
+  const { resync: resyncMs, concurrency, watchTimeout, host, port } = options;
   const watchSeconds = Math.round(watchTimeout / 1000);
-  const bridge = new Bridge({ client, settings, sink, log, resyncMs, concurrency, watchSeconds });
+  const running = new Bridge({ client, settings, sink, log, resyncMs, concurrency, watchSeconds });
   const stopped = untilStopped();
-  await bridge.start();
+  const status = port === undefined ? undefined : await listen(statusHandler(running), { host, port });
+  if (status) log.info({ url: status.url }, `serving /healthz, /readyz and /metrics at ${status.url}`);
+  await running.start();
   await stopped;
   log.info({}, "stopping once the work in flight is done");
-  await bridge.stop();
+  await running.stop();
+  await status?.close();
 }

@@ -1,0 +1,13 @@
+import type { RequestListener } from "node:http";
+import type { Bridge } from "./bridge.js";
+
+/** Liveness does not depend on the cluster or the sink, since a restart would mend neither. */
+export function statusHandler(bridge: Bridge): RequestListener {
+  return async (request, response) => {
+    const path = request.url?.split("?")[0];
+    if (path === "/healthz") response.end("ok\n");
+    else if (path === "/readyz")
+      response.writeHead(bridge.ready ? 200 : 503).end(bridge.ready ? "ok\n" : "a watch is not up\n");
+    else response.writeHead(404).end("try /healthz, /readyz or /metrics\n");
+  };
+}

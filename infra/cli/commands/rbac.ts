@@ -1,0 +1,30 @@
+import { stringify } from "yaml";
+import { ADMISSIONS, FUNCTIONS } from "../../../functions/index.js";
+import { readSettingsFile, settingsRef } from "../../../shared/settings/source.js";
+import { grantsFor } from "../../rbac/grants.js";
+import { rbacManifests } from "../../rbac/manifests.js";
+import { type ConnectOptions, connectAndLoad } from "../connect.js";
+import type { OutputOptions } from "../options.js";
+import { printJson } from "../render.js";
+
+export type RbacOptions = ConnectOptions & OutputOptions & { gcpProject?: string; allInOne?: boolean };
+
+export async function rbac(options: RbacOptions): Promise<void> {
+  const file = options.config ?? process.env.KUBEGRAFT_CONFIG_FILE;
+  const settings = file ? await readSettingsFile(file, FUNCTIONS) : (await connectAndLoad(options)).loaded;
+  const home = settingsRef();
+  const subjects = {
+    ...options,
+    namespace: home.namespace ?? "default",
+    webhooks: ADMISSIONS.map(({ name }) => name),
+  };
+  const items = rbacManifests(grantsFor(settings, home, ADMISSIONS), subjects);
+  if (options.output === "json") return printJson({ apiVersion: "v1", kind: "List", items });
+  // kubectl reads YAML 1.1, in which a name such as `on` needs quotes.
+  console.log(
+    items
+      .map((item) => stringify(item, { version: "1.1" }))
+      .join("---\n")
+      .trimEnd(),
+  );
+}

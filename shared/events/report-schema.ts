@@ -1,0 +1,24 @@
+import * as z from "zod/mini";
+import { OUTCOMES, type Report } from "../reconcile/report.js";
+
+const text = z.string();
+
+/** Loose, so that a newer function's fields pass through. */
+const report = z.looseObject({
+  function: text,
+  dryRun: z.optional(z.literal(true)),
+  results: z.array(
+    z.looseObject({
+      target: z.object({ apiVersion: text, kind: text, namespace: z.optional(text), name: text }),
+      outcome: z.enum(OUTCOMES),
+      reason: z.optional(text),
+      changes: z.array(z.looseObject({ path: text })),
+      warnings: z.array(text),
+    }),
+  ),
+});
+
+/** The report in another process's answer, if that is what it is. */
+export function reportIn(body: unknown): Report | undefined {
+  return report.safeParse(body).data;
+}
