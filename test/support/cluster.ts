@@ -1,5 +1,7 @@
-import { writeFileSync } from "node:fs";
-import { afterAll, beforeAll, beforeEach } from "vitest";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, beforeEach, onTestFinished } from "vitest";
 import { FUNCTIONS } from "../../functions/index.js";
 import { launchSandbox } from "../../infra/sandbox/sandbox.js";
 import { KubeClient } from "../../shared/kube/client.js";
@@ -10,6 +12,7 @@ import { adminOf } from "./admin.js";
 import { kubeconfigFor, refOf } from "./objects.js";
 import { cli, startCli } from "./process.js";
 import { FaultProxy } from "./proxy.js";
+import { scratchFile } from "./scratch.js";
 import { builtInCrds } from "./upstream.js";
 
 export const clientFor = (kubeconfig) => new KubeClient(new KubeconfigCredentials({ kubeconfig }));
@@ -18,7 +21,7 @@ export const clientFor = (kubeconfig) => new KubeClient(new KubeconfigCredential
  * A real control plane for one test file. The product reaches it through `cluster.proxy`; the methods from
  * admin.ts go straight to it.
  */
-export function useCluster({ crds = builtInCrds, apiServerArgs = () => [], functions = FUNCTIONS } = {}) {
+export function useCluster({ crds = builtInCrds, clientCa, functions = FUNCTIONS } = {}) {
   const cluster = {
     /** Invokes a function for objects that changed, and returns its results. */
     async invoke(name, ...objects) {
@@ -49,6 +52,12 @@ export function useCluster({ crds = builtInCrds, apiServerArgs = () => [], funct
           );
       return running;
     },
+    /** A proxy in front of some other loopback server, for one test. */
+    async proxyTo(server) {
+      const proxy = await FaultProxy.start({ server });
+      onTestFinished(() => proxy.stop());
+      return proxy;
+    },
     async serve(name, args = [], options = {}) {
       const running = cluster.start(["serve", name, "--port", "0", ...args], options);
       running.url = (await running.prints(/"url":"([^"]+)"/))[1];
@@ -61,7 +70,9 @@ export function useCluster({ crds = builtInCrds, apiServerArgs = () => [], funct
   });
 
   beforeAll(async () => {
-    const sandbox = await launchSandbox({ crds: crds(), apiServerArgs: await apiServerArgs() });
+    const folder = mkdtempSync(join(tmpdir(), "kubegraft-test-"));
+    const apiServerArgs = clientCa ? [`--client-ca-file=${scratchFile("ca.crt", clientCa, folder)}`] : [];
+    const sandbox = await launchSandbox({ crds: crds(), apiServerArgs });
     const proxy = await FaultProxy.start(sandbox.plane);
     const kubeconfig = `${sandbox.plane.kubeconfig}-proxied`;
     writeFileSync(
@@ -69,6 +80,7 @@ export function useCluster({ crds = builtInCrds, apiServerArgs = () => [], funct
       JSON.stringify(kubeconfigFor({ server: proxy.url }, { token: sandbox.plane.token })),
     );
     Object.assign(cluster, sandbox, adminOf(sandbox.client), { proxy, kubeconfig });
+    return () => rmSync(folder, { recursive: true });
   });
   beforeEach(() => {
     cluster.proxy.reset();

@@ -18,7 +18,11 @@ export class FaultProxy {
   static async start(plane) {
     const proxy = new FaultProxy();
     proxy.upstream = plane.server;
-    proxy.agent = new https.Agent({ keepAlive: true, ca: readFileSync(plane.caFile) });
+    proxy.protocol = plane.caFile ? https : http;
+    proxy.agent = new proxy.protocol.Agent({
+      keepAlive: true,
+      ca: plane.caFile && readFileSync(plane.caFile),
+    });
     proxy.server = http.createServer((request, response) =>
       proxy.handle(request, response).catch(() => response.destroy()),
     );
@@ -94,7 +98,7 @@ export class FaultProxy {
 
     const send = async () => {
       const { host: _, ...headers } = incoming.headers;
-      const outgoing = https.request(url, { method: incoming.method, headers, agent: this.agent });
+      const outgoing = this.protocol.request(url, { method: incoming.method, headers, agent: this.agent });
       outgoing.on("error", () => response.destroy());
       const [answer] = await once(outgoing.end(raw), "response");
       request.status = answer.statusCode;

@@ -1,0 +1,51 @@
+{{/* Adds a role's rule to a map of rules by namespace, where "" is the whole cluster. Takes: map, watch, verbs. */}}
+{{- define "kubegraft.grant" -}}
+  {{- $places := index . 0 }}{{ $watch := index . 1 -}}
+  {{- $rule := dict "apiGroups" (list ($watch.group | default "")) "resources" (list $watch.resource) "verbs" (slice . 2) -}}
+  {{- $named := kindIs "slice" $watch.names -}}
+  {{- if $named }}{{ $_ := set $rule "resourceNames" (toStrings $watch.names | uniq) }}{{ end -}}
+  {{- /* An empty list of names would mean every name. */ -}}
+  {{- if or (not $named) $watch.names -}}
+    {{- $place := $watch.namespace | default "" | toString -}}
+    {{- $_ := set $places $place (append (get $places $place | default list) $rule | uniq) -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* Lets an identity write Events about a watch's objects. Takes: map, watch. */}}
+{{- define "kubegraft.grantEvents" -}}
+  {{- $watch := index . 1 -}}
+  {{- $events := dict "resource" "events" "namespace" (ternary $watch.namespace "default" (not $watch.clusterScoped)) -}}
+  {{- include "kubegraft.grant" (list (index . 0) $events "get" "create" "patch") -}}
+{{- end -}}
+
+{{/* Each identity's rules by namespace, as JSON. */}}
+{{- define "kubegraft.grants" -}}
+{{- $settings := dict "resource" "configmaps" "namespace" .Release.Namespace "names" (list "kubegraft") -}}
+{{- $bridge := dict -}}
+{{- $all := dict "bridge" $bridge -}}
+{{- include "kubegraft.grant" (list $bridge $settings "get" "list" "watch") -}}
+{{- include "kubegraft.grantEvents" (list $bridge $settings) -}}
+{{- range $name, $function := include "kubegraft.functions" . | fromJson -}}
+  {{- $own := dict -}}
+  {{- $_ := set $all $name $own -}}
+  {{- range append ($function.reads | default list) $settings }}{{ include "kubegraft.grant" (list $own . "get") }}{{ end -}}
+  {{- range $function.rules -}}
+    {{- include "kubegraft.grant" (list $own .target "get" "list") -}}
+    {{- include "kubegraft.grant" (list $bridge .target "list" "watch") -}}
+    {{- range .sources -}}
+      {{- include "kubegraft.grant" (concat (list $own . "get") (ternary list (list "list") (not .listed))) -}}
+      {{- include "kubegraft.grant" (list $bridge . "list" "watch") -}}
+    {{- end -}}
+    {{- if ne $function.mode "observe" -}}
+      {{- include "kubegraft.grant" (list $own .target "patch") -}}
+      {{- if and .creates (eq $function.mode "enforce") -}}
+        {{- include "kubegraft.grant" (list $own (set (deepCopy .target) "names" .creates) "create") -}}
+      {{- end -}}
+      {{- if .deletes }}{{ include "kubegraft.grant" (list $own .target "delete") }}{{ end -}}
+      {{- include "kubegraft.grantEvents" (list $own .target) -}}
+      {{- include "kubegraft.grantEvents" (list $bridge .target) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $all -}}
+{{- end -}}

@@ -1,0 +1,9 @@
+{{- $settings := .Values.settings | default dict }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kubegraft
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "kubegraft.labels" . | nindent 4 }}
+data:
+  config.yaml: {{ ternary $settings (toYaml $settings) (kindIs "string" $settings) | toJson }}

@@ -1,0 +1,95 @@
+{{- if .Values.webhook.enabled }}
+{{- $name := "kubegraft-tls-inject" }}
+{{- $webhook := .Values.webhook }}
+{{- $trust := (include "kubegraft.settings" . | fromJson).tlsConfig | default dict }}
+{{- if not (and (include "kubegraft.isOn" $trust.inject) (kindIs "map" $trust.namespaceSelector)) }}
+  {{- fail "webhook.enabled needs tlsConfig.inject and tlsConfig.namespaceSelector in the settings" }}
+{{- end }}
+{{- if not (or $webhook.certManager.enabled (and $webhook.secretName $webhook.caBundle)) }}
+  {{- fail "the webhook needs a certificate: set webhook.certManager.enabled, or webhook.secretName and webhook.caBundle" }}
+{{- end }}
+{{- $secret := $webhook.secretName | default $name }}
+{{- $notOurs := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list "kube-system" .Release.Namespace) }}
+{{- $selector := deepCopy $trust.namespaceSelector }}
+{{- $_ := set $selector "matchExpressions" (append ($selector.matchExpressions | default list) $notOurs) }}
+{{ include "kubegraft.deployment" (dict
+  "root" . "name" $name "component" "tls-inject" "account" $name "replicas" $webhook.replicas
+  "args" (list "serve" "tls-inject" "--tls-cert=/var/run/kubegraft/tls.crt" "--tls-key=/var/run/kubegraft/tls.key")
+  "scheme" "HTTPS" "ready" "/healthz" "secret" $secret) }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "kubegraft.labels" . | nindent 4 }}
+spec:
+  selector: {{- include "kubegraft.selector" "tls-inject" | nindent 4 }}
+  ports:
+    - { name: https, port: 443, targetPort: https }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "kubegraft.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "kubegraft.selector" "tls-inject" | nindent 6 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels: {{- include "kubegraft.labels" . | nindent 4 }}
+  {{- if $webhook.certManager.enabled }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
+  {{- end }}
+webhooks:
+  - name: tls-inject.kubegraft.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: { name: {{ $name }}, namespace: {{ .Release.Namespace }} }
+      {{- if not $webhook.certManager.enabled }}
+      caBundle: {{ b64enc $webhook.caBundle }}
+      {{- end }}
+    rules:
+      - { operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced }
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 5
+    reinvocationPolicy: IfNeeded
+    namespaceSelector: {{ toJson $selector }}
+    matchConditions:
+      - name: has-worker
+        expression: object.spec.containers.exists(c, c.name == "llm-worker")
+{{- if $webhook.certManager.enabled }}
+{{- if not $webhook.certManager.issuerRef }}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "kubegraft.labels" . | nindent 4 }}
+spec:
+  selfSigned: {}
+{{- end }}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "kubegraft.labels" . | nindent 4 }}
+spec:
+  secretName: {{ $secret }}
+  dnsNames: [{{ $name }}.{{ .Release.Namespace }}.svc]
+  # A self-signed certificate is its own CA. With the same key, the renewed CA still vouches for the old one.
+  privateKey: { rotationPolicy: {{ ternary "Never" "Always" (empty $webhook.certManager.issuerRef) }} }
+  issuerRef: {{ $webhook.certManager.issuerRef | default (dict "kind" "Issuer" "name" $name) | toJson }}
+{{- end }}
+{{- end }}

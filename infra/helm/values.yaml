@@ -1,0 +1,55 @@
+# run: the bridge and the functions in one pod. bridge: the bridge alone, sending to bridge.sink.
+mode: run
+
+# The settings document. `--set-file settings=settings.yaml` keeps it exactly as typed.
+# A map works too, but Helm reads it first: quote values such as "1.10", and write `workloadConfig: {}`.
+# settings: {}
+
+image:
+  # Where you pushed the image of this repository's Dockerfile.
+  repository: kubegraft
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# More than one is safe, with no election, and does each job twice.
+replicas: 1
+resync: 10m
+
+bridge:
+  # pubsub://PROJECT/PREFIX, or an HTTP URL with {function} in it.
+  sink: ""
+  # A Secret whose key `token` is a bearer token for the sink.
+  tokenSecret: ""
+  clusterName: kubernetes
+  # Binds each function's role to its Google service account in this project, not to a Kubernetes one.
+  gcpProject: ""
+
+rbac:
+  # Turn this off to apply the output of `kubegraft rbac` yourself, as your own functions need.
+  create: true
+
+serviceAccountAnnotations: {}
+
+# tls-inject. It needs tlsConfig.inject in the settings, and one source for its certificate.
+webhook:
+  enabled: false
+  replicas: 2
+  certManager:
+    enabled: false
+    # Empty means a self-signed issuer that the chart makes.
+    issuerRef: {}
+  # Or a kubernetes.io/tls Secret for kubegraft-tls-inject.<namespace>.svc, and the PEM of its CA.
+  secretName: ""
+  caBundle: ""
+
+resources:
+  requests: { cpu: 100m, memory: 128Mi }
+  limits: { memory: 512Mi }
+
+env: []
+extraArgs: []
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []

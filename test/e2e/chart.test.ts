@@ -1,0 +1,198 @@
+import { describe, expect, it } from "vitest";
+import { parseAllDocuments, stringify } from "yaml";
+import { installCrd } from "../../infra/sandbox/sandbox.js";
+import { kubeconfigOf } from "../support/accounts.js";
+import { makeCa } from "../support/certificates.js";
+import { useCluster } from "../support/cluster.js";
+import { namespace } from "../support/objects.js";
+import { cli, run } from "../support/process.js";
+import { everyFunctionWorks, FULL_SETTINGS } from "../support/scenario.js";
+import { scratchFile } from "../support/scratch.js";
+import { available, runs } from "../support/tools.js";
+import { webhookFor } from "../support/trust.js";
+
+const ca = await makeCa("webhook");
+const objectsIn = (text) =>
+  parseAllDocuments(text)
+    .map((document) => document.toJS())
+    .filter(Boolean);
+const helm = (command, values, ...more) =>
+  run("helm", [
+    ...command,
+    "infra/helm",
+    "-n",
+    "kubegraft-system",
+    "-f",
+    scratchFile("values.yaml", values),
+    ...more,
+  ]);
+
+async function render(values) {
+  const { code, stdout, stderr } = await helm(["template", "kubegraft"], values);
+  if (code !== 0) throw new Error(stderr);
+  return objectsIn(stdout);
+}
+
+/** Who may do what and where, one line for each, however the rules are grouped. */
+function permissionsIn(objects) {
+  const lines = objects.flatMap(({ kind, metadata, roleRef, subjects }) => {
+    if (kind === "ServiceAccount") return `account ${metadata.namespace}/${metadata.name}`;
+    if (!roleRef) return [];
+    const role = objects.find(
+      (each) =>
+        each.kind === roleRef.kind &&
+        each.metadata.name === roleRef.name &&
+        each.metadata.namespace === metadata.namespace,
+    );
+    const who = subjects.map(
+      (subject) =>
+        `${subject.kind} ${subject.namespace}/${subject.name} by ${roleRef.name} in ${metadata.namespace}`,
+    );
+    return role.rules.flatMap(({ apiGroups, resources, resourceNames = ["*"], verbs }) =>
+      verbs.flatMap((verb) =>
+        resourceNames.map((name) => `${who}: ${verb} ${apiGroups}/${resources}/${name}`),
+      ),
+    );
+  });
+  return [...new Set(lines)].sort();
+}
+
+const MODES = {
+  "all in one": [{}, ["--all-in-one"]],
+  "behind Pub/Sub": [
+    { mode: "bridge", bridge: { sink: "pubsub://my-project/kubegraft", gcpProject: "my-project" } },
+    ["--gcp-project", "my-project"],
+  ],
+  "behind HTTP": [
+    { mode: "bridge", bridge: { sink: "http://{function}.example/", tokenSecret: "sink-token" } },
+    [],
+  ],
+};
+const WEBHOOKS = {
+  "all in one": { enabled: true, secretName: "webhook-tls", caBundle: ca.pem },
+  "behind Pub/Sub": { enabled: true, certManager: { enabled: true } },
+  "behind HTTP": { enabled: false },
+};
+const inMode = (mode) =>
+  Object.fromEntries(Object.entries(FULL_SETTINGS).map(([key, section]) => [key, { ...section, mode }]));
+const SETTINGS = [
+  {},
+  FULL_SETTINGS,
+  ...["observe", "release"].map((mode) => stringify(inMode(mode))),
+  "---\nworkloadConfig:\nnamespaceMetadata:\n  rules: [{name: a, create: 'Yes'}, {name: b, create: off}]\n",
+  {
+    tlsConfig: {
+      source: "a/b",
+      resolved: "c/d",
+      namespaceSelector: {},
+      configMapName: "copy",
+      restart: [{ kind: "DaemonSet", namespace: "e", name: "f" }],
+    },
+  },
+  { tlsConfig: { source: "a/b", resolved: { namespace: "c", name: "d" }, secretNames: [] } },
+];
+
+const certManagerCrd = (kind) => ({
+  apiVersion: "apiextensions.k8s.io/v1",
+  kind: "CustomResourceDefinition",
+  metadata: { name: `${kind.toLowerCase()}s.cert-manager.io` },
+  spec: {
+    group: "cert-manager.io",
+    scope: "Namespaced",
+    names: { kind, plural: `${kind.toLowerCase()}s` },
+    versions: [
+      {
+        name: "v1",
+        served: true,
+        storage: true,
+        schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
+      },
+    ],
+  },
+});
+
+describe.runIf(available("Helm", runs("helm", "version")))("the Helm chart", () => {
+  const cluster = useCluster();
+
+  it.each(Object.keys(MODES))("grants exactly what kubegraft rbac does, %s", async (mode) => {
+    const [values, flags] = MODES[mode];
+    for (const settings of SETTINGS) {
+      const objects = await render({ ...values, settings });
+      const file = scratchFile(
+        "settings.yaml",
+        objects.find(({ kind }) => kind === "ConfigMap").data["config.yaml"],
+      );
+      expect(permissionsIn(objects)).toEqual(
+        permissionsIn(objectsIn((await cli(["rbac", "--config", file, ...flags])).stdout)),
+      );
+    }
+  });
+
+  it.each(Object.keys(MODES))(
+    "lints, installs under restricted Pod Security, and its command works, %s",
+    async (mode) => {
+      const values = { ...MODES[mode][0], settings: FULL_SETTINGS, webhook: WEBHOOKS[mode] };
+      expect(await helm(["lint", "--strict"], values)).toMatchObject({ code: 0 });
+      for (const kind of ["Issuer", "Certificate"]) await installCrd(cluster.client, certManagerCrd(kind));
+      await cluster.apply(
+        namespace("kubegraft-system", { labels: { "pod-security.kubernetes.io/enforce": "restricted" } }),
+      );
+      const direct = ["--kubeconfig", cluster.plane.kubeconfig];
+      expect(await helm(["upgrade", "--install", "kubegraft"], values, ...direct)).toMatchObject({ code: 0 });
+
+      const deployments = await cluster.list({
+        apiVersion: "apps/v1",
+        kind: "Deployment",
+        namespace: "kubegraft-system",
+      });
+      expect(deployments.map(({ spec }) => spec.replicas)).toEqual(values.webhook.enabled ? [1, 2] : [1]);
+      for (const {
+        metadata: { name, namespace: home },
+        spec: {
+          template: { spec },
+        },
+      } of deployments) {
+        await cluster.create(
+          { apiVersion: "v1", kind: "Pod", metadata: { name, namespace: home }, spec },
+          { dryRun: "All" },
+        );
+        expect((await cli([...spec.containers[0].args, "--bogus"])).stderr).toContain(
+          "unknown option '--bogus'",
+        );
+      }
+      if (mode !== "all in one") return;
+
+      const { serviceAccountName, containers } = deployments[0].spec.template.spec;
+      const onLoopback = containers[0].args.filter((arg) => !/^--(host|port)=/.test(arg));
+      const running = cluster.start([...onLoopback, "--port=0"], {
+        env: { KUBECONFIG: await kubeconfigOf(cluster, serviceAccountName) },
+      });
+      const [, url] = await running.prints(/"url":"([^"]+)"/);
+      await everyFunctionWorks(cluster);
+      for (const probe of ["livenessProbe", "readinessProbe"])
+        expect((await fetch(url + containers[0][probe].httpGet.path)).status).toBe(200);
+    },
+  );
+
+  it("registers the webhook as the injection tests do", async () => {
+    const objects = await render({ settings: FULL_SETTINGS, webhook: WEBHOOKS["all in one"] });
+    const clientConfig = {
+      service: { name: "kubegraft-tls-inject", namespace: "kubegraft-system" },
+      caBundle: btoa(ca.pem),
+    };
+    expect(objects.find(({ webhooks }) => webhooks).webhooks).toEqual([
+      webhookFor(clientConfig, FULL_SETTINGS.tlsConfig.namespaceSelector),
+    ]);
+  });
+
+  it.each([
+    [{ mod: "run" }, "mod"],
+    [{ mode: "bridge" }, "needs bridge.sink"],
+    [{ settings: { workloadConfg: {} } }, "workloadConfg is not a built-in function's section"],
+    [{ settings: "a: [" }, "not valid YAML"],
+    [{ webhook: { enabled: true } }, "needs tlsConfig.inject"],
+    [{ settings: FULL_SETTINGS, webhook: { enabled: true } }, "needs a certificate"],
+  ])("refuses bad values %#", async (values, message) => {
+    await expect(render(values)).rejects.toThrow(message);
+  });
+});

@@ -1,0 +1,104 @@
+import { readFileSync } from "node:fs";
+import { buffer } from "node:stream/consumers";
+import { expect, it, onTestFinished } from "vitest";
+import { parseAllDocuments } from "yaml";
+import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
+import { listen } from "../../infra/cli/listen.js";
+import { SECRET } from "../../shared/kube/objects.js";
+import { kubeconfigOf } from "../support/accounts.js";
+import { clientFor, useCluster } from "../support/cluster.js";
+import { namespace, secret } from "../support/objects.js";
+import { cli, post } from "../support/process.js";
+import { everyFunctionWorks, FULL_SETTINGS } from "../support/scenario.js";
+import { scratchFile } from "../support/scratch.js";
+import { caSecret } from "../support/trust.js";
+
+const cluster = useCluster();
+const names = [...FUNCTIONS, ...ADMISSIONS].map(({ name }) => name);
+
+async function rolesFor(settings, ...args) {
+  const { stdout } = await cli(["rbac", "--config", scratchFile("settings.yaml", settings), ...args]);
+  return parseAllDocuments(stdout).map((document) => document.toJS());
+}
+
+const verbsOf = (roles, name) =>
+  new Set(
+    roles
+      .filter(({ metadata }) => metadata.name === name)
+      .flatMap(({ rules = [] }) =>
+        rules.flatMap(({ resources, verbs }) => (resources[0] === "events" ? [] : verbs)),
+      ),
+  );
+
+it("runs every function and the bridge, over HTTP, each with only its own role", async () => {
+  await cluster.configure(FULL_SETTINGS);
+  await cluster.applyAll(await rolesFor(FULL_SETTINGS));
+  const kubeconfigs = new Map();
+  for (const name of [...names, "bridge"])
+    kubeconfigs.set(name, await kubeconfigOf(cluster, `kubegraft-${name}`));
+  const as = (name) => ["--kubeconfig", kubeconfigs.get(name)];
+  const servers = Object.fromEntries(
+    await Promise.all(names.map(async (name) => [name, await cluster.serve(name, as(name))])),
+  );
+  const router = await listen(
+    async (request, response) => {
+      const { status, body } = await post(servers[request.url.slice(1)].url, await buffer(request)).catch(
+        () => ({ status: 502 }),
+      );
+      response.writeHead(status).end(JSON.stringify(body));
+    },
+    { host: "127.0.0.1", port: 0 },
+  );
+  onTestFinished(router.close);
+  cluster.start(["bridge", "--sink", `${router.url}/{function}`, ...as("bridge")]);
+
+  await everyFunctionWorks(cluster);
+  await cluster.apply(namespace("ml", { labels: { team: "ml" } }));
+  const admitted = await post(
+    servers["tls-inject"].url,
+    readFileSync("test/payloads/tls-inject.review.json"),
+  );
+  expect(admitted.body.response).toMatchObject({ allowed: true, patchType: "JSONPatch" });
+  for (const { name } of FUNCTIONS) {
+    expect(
+      await cli(["invoke", name, "cm/kubegraft", "-n", "kubegraft-system", "--url", servers[name].url]),
+    ).toMatchObject({ code: 0 });
+  }
+  await cluster.apply(caSecret("rejected, for an Event"));
+  await servers["tls-config"].prints(/holds no certificate/);
+  expect(cluster.proxy.requests.filter(({ status }) => status === 403)).toEqual([]);
+
+  const [beside, elsewhere] = await cluster.applyAll([
+    secret("default", "password"),
+    secret("ml", "transport-ca"),
+  ]);
+  for (const [name, kubeconfig] of kubeconfigs) {
+    const client = clientFor(kubeconfig);
+    const reads = [beside, elsewhere, ...(name === "tls-config" ? [] : [caSecret("")])].map(
+      ({ metadata }) =>
+        () =>
+          client.get(SECRET, metadata),
+    );
+    for (const read of [...reads, () => client.page({ ...SECRET, namespace: "default" }, 1)])
+      await expect(read()).rejects.toMatchObject({ status: 403 });
+  }
+});
+
+it("runs all in one process under one account", async () => {
+  await cluster.configure(FULL_SETTINGS);
+  await cluster.applyAll(await rolesFor(FULL_SETTINGS, "--all-in-one"));
+  await cluster.run(["--kubeconfig", await kubeconfigOf(cluster, "kubegraft")]);
+  await everyFunctionWorks(cluster);
+});
+
+it("gives the bridge, and a function that only observes, no way to write", async () => {
+  const roles = await rolesFor({ ...FULL_SETTINGS, workloadConfig: { mode: "observe" } });
+  expect(verbsOf(roles, "kubegraft-bridge")).toEqual(new Set(["get", "list", "watch"]));
+  expect(verbsOf(roles, "kubegraft-workload-config")).toEqual(new Set(["get", "list"]));
+});
+
+it("takes an empty secretNames to mean no Secret, not every one", async () => {
+  expect(JSON.stringify(await rolesFor({ tlsConfig: { source: "a/b", secretNames: [] } }))).not.toContain(
+    "secrets",
+  );
+});

@@ -1,0 +1,68 @@
+import { expect } from "vitest";
+import { fingerprintOf, makeCa } from "./certificates.js";
+import {
+  deployment,
+  FLAG,
+  flagged,
+  miniService,
+  namespace,
+  nvcaSpec,
+  podCliqueSet,
+  podGang,
+  unique,
+} from "./objects.js";
+import { caSecret, copyIn, SOURCE, trustSource } from "./trust.js";
+
+/** Settings that use all that the built-in functions can do. */
+export const FULL_SETTINGS = {
+  namespaceMetadata: {
+    rules: [
+      { name: "made", create: true },
+      { selector: { matchLabels: { team: "ml" } }, labels: { cost: "1" }, removeLabels: ["old"] },
+    ],
+  },
+  workloadConfig: {},
+  podgangAnnotations: {},
+  tlsConfig: {
+    source: SOURCE,
+    secretNames: ["transport-ca"],
+    namespaceSelector: { matchLabels: { team: "ml" } },
+    restart: [{ kind: "Deployment", namespace: "default", name: "agent" }],
+    inject: true,
+  },
+};
+
+/** Makes a change for each function under `FULL_SETTINGS`, and waits for whatever is running to carry it. Then undoes it. */
+export async function everyFunctionWorks(cluster) {
+  const ca = await makeCa("ca");
+  const name = await cluster.namespace({ labels: { team: "ml", old: "x" } });
+  const set = await cluster.apply(podCliqueSet(name, "set", { annotations: { queue: "a" } }));
+  const [gang, service, agent] = await cluster.applyAll([
+    podGang(set, "gang"),
+    miniService(unique("ms"), nvcaSpec(name)),
+    deployment("default", "agent"),
+  ]);
+  await cluster.applyAll([flagged(name, true), caSecret(ca.pem), trustSource()]);
+  const state = async () => ({
+    made: (await cluster.get(namespace("made"))) !== undefined,
+    labels: await cluster.labels(namespace(name)),
+    spec: (await cluster.get(service)).spec,
+    annotations: await cluster.annotations(gang),
+    fingerprint: (await cluster.get(copyIn(name)))?.data.fingerprint,
+    rolled: (await cluster.get(agent)).metadata.generation > agent.metadata.generation,
+  });
+  await expect.poll(state, { interval: 200 }).toEqual({
+    made: true,
+    labels: { team: "ml", cost: "1" },
+    spec: { ...nvcaSpec(name), workloadConfig: { featureFlags: { [FLAG]: true } } },
+    annotations: { queue: "a" },
+    fingerprint: fingerprintOf(ca),
+    rolled: true,
+  });
+
+  await cluster.applyAll([namespace(name), podCliqueSet(name, "set")]);
+  await cluster.delete(flagged(name, true));
+  await expect
+    .poll(state, { interval: 200 })
+    .toEqual({ made: true, labels: {}, spec: nvcaSpec(name), annotations: {}, rolled: true });
+}
