@@ -10,6 +10,7 @@ import { FINGERPRINT_KEY } from "../../shared/trust/layout.js";
 import {
   CONFIG_KEY,
   documentIn,
+  firstExpiry,
   lastBundle,
   RECORD_PATHS,
   readRecord,
@@ -49,6 +50,7 @@ function recordRule(settings: TrustSettings): Rule {
     covers: [...RECORD_PATHS, [...LABELS, MANAGED_BY]],
     creates: [settings.resolved],
     deleteWhenEmpty: true,
+    expires: firstExpiry,
     async want(record, read) {
       // NVCA's operator restarts its agent whenever someone else edits its agent-config.
       const owner = record.metadata.labels?.[MANAGED_BY] ?? "kubegraft";

@@ -1,48 +1,67 @@
+import { EventEmitter } from "node:events";
+import { describe, type Kind, nameFromKey, refTo } from "../../shared/kube/objects.js";
 import { retrying } from "../../shared/kube/retry.js";
+import { recordWarning } from "../../shared/kube/warnings.js";
 import type { Section, Settings } from "../../shared/settings/settings.js";
 import type { SettingsSource } from "../../shared/settings/source.js";
 import { messageOf } from "../../shared/text/errors.js";
+import { FightBreaker, type FightListener } from "./fights.js";
 import { Outbox, type OutboxOptions } from "./outbox.js";
 import { RuleIndex } from "./rule-index.js";
 import { watchSettings } from "./settings-watch.js";
+import type { Signals } from "./signals.js";
 import { type Subscription, type WatchContext, WatchSet } from "./watch-set.js";
 
-export type BridgeOptions = WatchContext & OutboxOptions & { settings: SettingsSource; resyncMs: number };
+export type BridgeOptions = Omit<WatchContext & OutboxOptions, "signals"> & {
+  settings: SettingsSource;
+  resyncMs: number;
+};
 
 /** A change that reaches more targets than this goes in the bulk lane. */
 const FAN_OUT = 32;
+const component = "kubegraft-bridge";
 
 /** Watches what the enabled rules declare, and turns each change into targets for the sink. */
 export class Bridge {
-  readonly outboxes = new Map<string, Outbox>();
+  readonly signals: Signals = new EventEmitter();
+  settingsValid = true;
+  private readonly context: BridgeOptions & { signals: Signals };
+  private readonly outboxes = new Map<string, Outbox>();
   private readonly aborter = new AbortController();
-  private subscriptions: Subscription[] = [];
+  private subscriptions: (Subscription & { name: string; fights: FightBreaker })[] = [];
   private watches?: WatchSet;
   private current?: Settings;
-  /** Functions have been refusing their events, so nothing can be assumed done. */
-  private halted = false;
   private resync?: NodeJS.Timeout;
 
-  constructor(private readonly options: BridgeOptions) {}
+  constructor(options: BridgeOptions) {
+    this.context = { ...options, signals: this.signals };
+  }
 
   get ready(): boolean {
     return this.watches?.ready ?? false;
   }
 
+  get paused(): boolean {
+    return this.current?.paused ?? false;
+  }
+
+  /** How each function stands now. */
+  standing() {
+    return [...this.outboxes].map(([name, { queue }]) => {
+      const own = this.subscriptions.filter((subscription) => subscription.name === name);
+      const fights = own.reduce((sum, each) => sum + each.fights.active, 0);
+      return { name, queue, fights, expires: Math.min(...own.map(({ index }) => index.earliestExpiry)) };
+    });
+  }
+
   /** Throws if the first settings are invalid or out of reach. Later trouble is logged and outlived. */
   async start(): Promise<void> {
-    const { settings, resyncMs, log } = this.options;
+    const { settings, resyncMs } = this.context;
     this.adopt(await retrying(() => settings.load()), false);
     watchSettings(
       settings,
-      {
-        valid: (next, missed) => this.adopt(next, missed),
-        invalid: (error) => {
-          this.halted = true;
-          log.error({}, `${messageOf(error)}; nothing is written until the settings are mended`);
-        },
-      },
-      { ...this.options, signal: this.aborter.signal },
+      { valid: (next, missed) => this.adopt(next, missed), invalid: (error, uid) => this.refuse(error, uid) },
+      { ...this.context, signal: this.aborter.signal },
     );
     this.resync = setInterval(() => this.sweep(), resyncMs);
   }
@@ -50,43 +69,85 @@ export class Bridge {
   /** Stops watching, and finishes what is in flight. What still waits is found again at the next start. */
   async stop(): Promise<void> {
     this.aborter.abort();
-    this.watches?.stop();
-    this.watches = undefined;
+    this.unsubscribe();
     clearInterval(this.resync);
     await Promise.all([...this.outboxes.values()].map(({ queue }) => queue.stop()));
   }
 
   private adopt(settings: Settings, missed: boolean): void {
     if (this.aborter.signal.aborted) return;
-    const { log } = this.options;
-    if (settings.paused && !this.current?.paused)
-      log.warn({}, "the settings are paused, so nothing is written");
+    const { log } = this.context;
+    if (settings.paused && !this.paused) log.warn({}, "the settings are paused, so nothing is written");
+    // While the settings were paused or invalid, functions were turning their events away.
+    const behind = missed || this.paused || !this.settingsValid;
     if (settings.sections !== this.current?.sections) {
-      this.watches?.stop();
+      this.unsubscribe();
       this.subscriptions = [...settings.sections.values()].flatMap((section) => this.subscribe(section));
-      this.watches = new WatchSet(this.subscriptions, this.options);
+      this.watches = new WatchSet(this.subscriptions, this.context);
       log.info(
         {},
         `watching for ${[...settings.sections.keys()].join(", ") || "nothing: no function is on"}`,
       );
-    } else if (!settings.paused && (missed || this.halted)) {
+    } else if (behind && !settings.paused) {
       this.sweep();
     }
     this.current = settings;
-    this.halted = settings.paused;
+    this.settingsValid = true;
   }
 
-  private subscribe({ definition: { name }, rules, fieldManager }: Section): Subscription[] {
-    const outbox = this.outboxes.get(name) ?? new Outbox(name, this.options);
+  private refuse(error: unknown, uid?: string): void {
+    const { log, settings } = this.context;
+    const message = `${messageOf(error)}; nothing is written until the settings are mended`;
+    this.settingsValid = false;
+    log.error({}, message);
+    if (uid)
+      void recordWarning(this.context, {
+        about: settings.ref,
+        uid,
+        reason: "InvalidSettings",
+        message,
+        component,
+      });
+  }
+
+  private subscribe({ definition: { name }, rules, fieldManager, mode }: Section) {
+    const outbox = this.outboxes.get(name) ?? new Outbox(name, this.context);
     this.outboxes.set(name, outbox);
     return rules.map((rule) => {
-      const index = new RuleIndex(rule, fieldManager);
-      return {
-        index,
-        changed: (keys) => outbox.add(rule.target, keys, keys.length > FAN_OUT ? "bulk" : "prompt"),
-        sweep: () => outbox.add(rule.target, index.everyTarget(), "bulk"),
-      };
+      const changed = (keys: string[]) =>
+        outbox.add(rule.target, keys, keys.length > FAN_OUT ? "bulk" : "prompt");
+      const fights = new FightBreaker({
+        due: (key) => changed([key]),
+        held: this.fightReporter(name, rule.target),
+      });
+      const index = new RuleIndex(rule, fieldManager, mode === "observe" ? undefined : fights);
+      const sweep = () =>
+        outbox.add(
+          rule.target,
+          index.everyTarget().filter((key) => !fights.isHeld(key)),
+          "bulk",
+        );
+      return { name, index, fights, changed, sweep };
     });
+  }
+
+  private unsubscribe(): void {
+    this.watches?.stop();
+    this.watches = undefined;
+    for (const { fights } of this.subscriptions) fights.stop();
+  }
+
+  private fightReporter(name: string, kind: Kind): FightListener["held"] {
+    return (key, { fields, rival, uid }, waitMs) => {
+      const about = refTo(kind, nameFromKey(key));
+      const message = `${rival} keeps reverting ${fields.join(", ")}, so ${name} is backing off`;
+      this.signals.emit("fight", name);
+      this.context.log.warn(
+        { function: name, target: about, rival, fields },
+        `${describe(about)}: ${message} for ${waitMs / 1000} s`,
+      );
+      void recordWarning(this.context, { about, uid, reason: "FieldFight", message, component });
+    };
   }
 
   private sweep(): void {

@@ -6,7 +6,13 @@ import type { Watch } from "../../shared/reconcile/rule.js";
 /** A 48-bit number that changes when the object's identity, a value at one of the paths, or `extra` does. */
 export function digestOf(object: KubeObject, paths: readonly Path[], ...extra: unknown[]): number {
   const { uid, deletionTimestamp } = object.metadata;
-  const content = [uid, deletionTimestamp, extra, paths.map((path) => valuesAt(object, path))];
+  // The empty path only asks for the whole object to be fetched.
+  const content = [
+    uid,
+    deletionTimestamp,
+    extra,
+    paths.map((path) => path.length > 0 && valuesAt(object, path)),
+  ];
   return Number.parseInt(hash("sha256", JSON.stringify(content)).slice(0, 12), 16);
 }
 

@@ -1,10 +1,13 @@
 import { idOf, type Kind, nameFromKey, type Ref, refTo } from "../../shared/kube/objects.js";
+import type { Result } from "../../shared/reconcile/report.js";
 import type { Logger } from "../../shared/telemetry/log.js";
+import { traced } from "../../shared/telemetry/tracing.js";
 import { messageOf } from "../../shared/text/errors.js";
+import type { Signals } from "./signals.js";
 import type { Sink } from "./sink.js";
 import { type Lane, WorkQueue } from "./work-queue.js";
 
-export type OutboxOptions = { sink: Sink; log: Logger; concurrency?: number };
+export type OutboxOptions = { sink: Sink; log: Logger; signals: Signals; concurrency?: number };
 
 /** One function's queue, and its way to the sink. Each function has its own, so that none holds up another. */
 export class Outbox {
@@ -14,13 +17,16 @@ export class Outbox {
     private readonly name: string,
     private readonly options: OutboxOptions,
   ) {
-    const { sink, log, concurrency = 2 } = options;
+    const { sink, log, signals, concurrency = 2 } = options;
     this.queue = new WorkQueue({
       batchSize: sink.batchSize,
       concurrency: { prompt: 2 * concurrency, bulk: concurrency },
       deliver: (entries) => this.deliver(entries),
-      down: (error, waitMs) =>
-        log.error({ function: name }, `${messageOf(error)}; trying again in ${(waitMs / 1000).toFixed(1)} s`),
+      delivered: (latencyMs) => signals.emit("delivered", name, latencyMs),
+      down(error, waitMs) {
+        signals.emit("sinkDown", name);
+        log.error({ function: name }, `${messageOf(error)}; trying again in ${(waitMs / 1000).toFixed(1)} s`);
+      },
     });
   }
 
@@ -32,12 +38,24 @@ export class Outbox {
     );
   }
 
+  private publish(targets: Ref[]): Promise<Result[]> {
+    const { sink, signals } = this.options;
+    const attributes = { "kubegraft.function": this.name, "kubegraft.targets": targets.length };
+    return traced(`publish ${this.name}`, { kind: "producer", attributes }, async (span) => {
+      try {
+        const results = await sink.publish(this.name, targets, span.traceparent);
+        signals.emit("published", this.name, targets.length, results);
+        return results;
+      } catch (error) {
+        span.fail(messageOf(error));
+        throw error;
+      }
+    });
+  }
+
   private async deliver(entries: string[]): Promise<string[]> {
     const batch = entries.map((entry) => ({ entry, ref: refIn(entry) }));
-    const results = await this.options.sink.publish(
-      this.name,
-      batch.map(({ ref }) => ref),
-    );
+    const results = await this.publish(batch.map(({ ref }) => ref));
     const failed = results.filter(({ outcome }) => outcome === "failed");
     if (failed.length === 0) return [];
 

@@ -21,10 +21,15 @@ export function pubSubSink({
 }: Sender & { api: URL; project: string; prefix: string }): Sink {
   return {
     batchSize: 4 * TARGETS_PER_EVENT,
-    async publish(name, targets) {
+    async publish(name, targets, traceparent) {
       const messages = [];
       for (let start = 0; start < targets.length; start += TARGETS_PER_EVENT) {
-        const event = reconcileEvent(cluster, name, targets.slice(start, start + TARGETS_PER_EVENT));
+        const event = reconcileEvent(
+          cluster,
+          name,
+          targets.slice(start, start + TARGETS_PER_EVENT),
+          traceparent,
+        );
         const data = Buffer.from(JSON.stringify(event)).toString("base64");
         messages.push({ data, attributes: { "content-type": CLOUD_EVENT_JSON } });
       }
@@ -43,9 +48,9 @@ export function pubSubSink({
 export function httpSink({ template, cluster, tokens }: Sender & { template: string }): Sink {
   return {
     batchSize: TARGETS_PER_EVENT,
-    async publish(name, targets) {
+    async publish(name, targets, traceparent) {
       const url = new URL(template.replaceAll("{function}", name));
-      const event = reconcileEvent(cluster, name, targets);
+      const event = reconcileEvent(cluster, name, targets, traceparent);
       const { ok, body, refusal } = await postJson(url, event, { tokens, contentType: CLOUD_EVENT_JSON });
       const report = reportIn(body);
       if (report && report.function !== name)

@@ -1,6 +1,5 @@
 import type { Collection } from "../../shared/kube/client.js";
 import { isPaused, type KubeObject, keyOf, nameFromKey } from "../../shared/kube/objects.js";
-import { appliedTree } from "../../shared/merge/ownership.js";
 import type { Rule, Source, Watch } from "../../shared/reconcile/rule.js";
 import {
   collectionsOf,
@@ -9,7 +8,9 @@ import {
   namedTargets,
   wholeTarget,
 } from "../../shared/reconcile/scope.js";
+import { type Claim, Claims } from "./claims.js";
 import { digestOf, withoutSecretData } from "./digest.js";
+import type { FightBreaker } from "./fights.js";
 
 /** One collection as one rule remembers it. `update` gives the keys of the targets to look at. */
 export type Tracker = {
@@ -18,7 +19,8 @@ export type Tracker = {
   update(key: string, object: KubeObject | undefined): string[];
 };
 
-type TargetEntry = { digest: number; joins: string[] };
+/** `inputs` digests what the rule reads of the target, and `digest` that and all that it may write. */
+type TargetEntry = { digest: number; inputs: number; joins: string[]; claim: Claim };
 
 /** What the bridge remembers for one rule: digests, and the keys that join sources to targets. No objects. */
 export class RuleIndex {
@@ -28,17 +30,26 @@ export class RuleIndex {
   private readonly dependents = new Map<string, string | Set<string>>();
   /** The target that each source object implies, by the same key. */
   private readonly implied = new Map<string, string>();
+  private readonly expiries = new Map<string, number>();
   private readonly target: Watch;
+  private readonly claims: Claims;
 
   constructor(
     readonly rule: Rule,
-    private readonly manager: string,
+    manager: string,
+    private readonly fights?: FightBreaker,
   ) {
+    this.claims = new Claims(manager, rule.retires ?? []);
     this.target = withoutSecretData(wholeTarget(rule));
     this.trackers = [
       ...trackersOf(this.target, this.targets, (key, object) => this.updateTarget(key, object)),
       ...(rule.sources ?? []).flatMap((source, position) => this.trackSource(source, position)),
     ];
+  }
+
+  /** In milliseconds since the epoch, or infinite. */
+  get earliestExpiry(): number {
+    return [...this.expiries.values()].reduce((a, b) => Math.min(a, b), Infinity);
   }
 
   everyTarget(): string[] {
@@ -58,7 +69,18 @@ export class RuleIndex {
     for (const join of after?.joins ?? []) this.link(join, key);
     if (after) this.targets.set(key, after);
     else this.targets.delete(key);
-    return after || this.mayCreate(key) ? [key] : [];
+    const expiry = object && this.rule.expires?.(object);
+    if (expiry) this.expiries.set(key, expiry.getTime());
+    else this.expiries.delete(key);
+
+    if (!after && !this.mayCreate(key)) return [];
+    if (before && after && before.inputs !== after.inputs) return this.fedAnew([key]);
+    return (this.fights?.admit(key, before && this.claims.lost(before.claim, object)) ?? true) ? [key] : [];
+  }
+
+  private fedAnew(targets: string[]): string[] {
+    for (const key of targets) this.fights?.excuse(key);
+    return targets;
   }
 
   private mayCreate(key: string): boolean {
@@ -70,10 +92,10 @@ export class RuleIndex {
     const joins = (this.rule.sources ?? []).flatMap((source, position) =>
       joinKeys(source, object).map((key) => `${position} ${key}`),
     );
+    const inputs = digestOf(object, this.rule.target.reads ?? [], joins, isPaused(object));
     // Ownership counts as well as values: a stale apply can claim a field without changing it.
-    const owned = appliedTree(object, this.manager);
-    const paths = (this.target.reads ?? []).filter((path) => path.length > 0);
-    return { digest: digestOf(object, paths, joins, owned, isPaused(object)), joins };
+    const claim = this.claims.of(object);
+    return { digest: digestOf(object, this.target.reads ?? [], inputs, claim.owned), inputs, joins, claim };
   }
 
   private trackSource(source: Source, position: number): Tracker[] {
@@ -84,17 +106,15 @@ export class RuleIndex {
       if (digests.get(key) === digest) return [];
       if (digest === undefined) digests.delete(key);
       else digests.set(key, digest);
-      if (feedsEveryTarget(source)) return this.everyTarget();
+      if (feedsEveryTarget(source)) return this.fedAnew(this.everyTarget());
 
       const join = `${position} ${key}`;
       const name = object && source.implies?.(object);
       if (name) this.implied.set(join, keyOf(name));
       else this.implied.delete(join);
       const dependents = this.dependents.get(join) ?? [];
-      return [
-        ...(typeof dependents === "string" ? [dependents] : dependents),
-        ...(name ? [keyOf(name)] : []),
-      ];
+      const fed = typeof dependents === "string" ? [dependents] : [...dependents];
+      return this.fedAnew(name ? [...fed, keyOf(name)] : fed);
     });
   }
 

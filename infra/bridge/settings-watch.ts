@@ -1,5 +1,6 @@
 import { unwatchFile, watchFile } from "node:fs";
-import { listAndWatch } from "../../shared/kube/list-watch.js";
+import { hasStatus } from "../../shared/kube/errors.js";
+import { followObject } from "../../shared/kube/list-watch.js";
 import { CONFIG_MAP, type KubeObject } from "../../shared/kube/objects.js";
 import type { Settings } from "../../shared/settings/settings.js";
 import type { SettingsSource } from "../../shared/settings/source.js";
@@ -9,7 +10,7 @@ import type { WatchContext } from "./watch-set.js";
 export type SettingsListener = {
   /** `missed` says that versions in between may have gone unseen. */
   valid(settings: Settings, missed: boolean): void;
-  invalid(error: unknown): void;
+  invalid(error: unknown, uid?: string): void;
 };
 
 const POLL_MS = 500;
@@ -18,7 +19,7 @@ const POLL_MS = 500;
 export function watchSettings(
   source: SettingsSource,
   listener: SettingsListener,
-  { client, log, watchSeconds, signal }: WatchContext & { signal: AbortSignal },
+  { client, log, signals, watchSeconds, signal }: WatchContext & { signal: AbortSignal },
 ): void {
   const { file } = source;
   if (file) {
@@ -29,29 +30,16 @@ export function watchSettings(
     return;
   }
 
-  let listed: KubeObject | undefined;
-  let lists = 0;
-  function report(configMap: KubeObject | undefined, missed: boolean): void {
+  function seen(configMap: KubeObject | undefined, missed: boolean): void {
     try {
       listener.valid(source.from(configMap), missed);
     } catch (error) {
-      listener.invalid(error);
+      listener.invalid(error, configMap?.metadata.uid);
     }
   }
-  void listAndWatch(
-    client,
-    { ...CONFIG_MAP, ...source.ref },
-    {
-      listing() {
-        listed = undefined;
-      },
-      found(object) {
-        listed = object;
-      },
-      listed: () => report(listed, lists++ > 0),
-      changed: (object, deleted) => report(deleted ? undefined : object, false),
-      failed: (error) => log.warn({}, `retrying the settings watch: ${messageOf(error)}`),
-    },
-    { signal, watchSeconds },
-  );
+  function failed(error: unknown): void {
+    signals.emit("watchRestarted", CONFIG_MAP.kind);
+    if (!hasStatus(error, 410)) log.warn({}, `retrying the settings watch: ${messageOf(error)}`);
+  }
+  void followObject(client, { ...CONFIG_MAP, ...source.ref }, { seen, failed }, { signal, watchSeconds });
 }

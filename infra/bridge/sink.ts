@@ -6,7 +6,7 @@ import type { Result } from "../../shared/reconcile/report.js";
 export interface Sink {
   batchSize: number;
   /** Resolves once the receiver has them for certain, with their results if it gives any. */
-  publish(functionName: string, targets: Ref[]): Promise<Result[]>;
+  publish(functionName: string, targets: Ref[], traceparent?: string): Promise<Result[]>;
 }
 
 /** The functions in this process. */

@@ -5,11 +5,12 @@ import { type KubeObject, keyOf } from "../../shared/kube/objects.js";
 import type { Logger } from "../../shared/telemetry/log.js";
 import { messageOf } from "../../shared/text/errors.js";
 import type { RuleIndex, Tracker } from "./rule-index.js";
+import type { Signals } from "./signals.js";
 
 /** One rule, and where its targets go. */
 export type Subscription = { index: RuleIndex; changed(targets: string[]): void; sweep(): void };
 
-export type WatchContext = { client: KubeClient; log: Logger; watchSeconds?: number };
+export type WatchContext = { client: KubeClient; log: Logger; signals: Signals; watchSeconds?: number };
 
 type Member = { subscription: Subscription; tracker: Tracker; unseen: Set<string> };
 
@@ -18,12 +19,14 @@ export class WatchSet {
   private readonly feeds = new Map<string, Feed>();
   private readonly aborter = new AbortController();
 
-  constructor(subscriptions: Subscription[], { client, log, watchSeconds }: WatchContext) {
+  constructor(subscriptions: Subscription[], context: WatchContext) {
+    const { client, watchSeconds } = context;
     for (const subscription of subscriptions) {
       for (const tracker of subscription.index.trackers) {
         const { apiVersion, kind, namespace, name, metadataOnly } = tracker.collection;
         const id = [apiVersion, kind, namespace, name, metadataOnly].join(" ");
-        const feed = this.feeds.get(id) ?? new Feed(tracker.collection, log, (listed) => this.sweep(listed));
+        const feed =
+          this.feeds.get(id) ?? new Feed(tracker.collection, context, (listed) => this.sweep(listed));
         feed.members.push({ subscription, tracker, unseen: new Set() });
         this.feeds.set(id, feed);
       }
@@ -61,7 +64,7 @@ class Feed implements Follower {
 
   constructor(
     readonly collection: Collection,
-    private readonly log: Logger,
+    private readonly context: WatchContext,
     private readonly settled: (feed: Feed) => void,
   ) {}
 
@@ -91,12 +94,13 @@ class Feed implements Follower {
   }
 
   resumed(): void {
-    if (this.lastProblem) this.log.info({}, `watching ${this.collection.kind} objects`);
+    if (this.lastProblem) this.context.log.info({}, `watching ${this.collection.kind} objects`);
     this.lastProblem = "";
     this.state = "watching";
   }
 
   failed(error: unknown): void {
+    if (this.state !== "waiting") this.context.signals.emit("watchRestarted", this.collection.kind);
     if (hasStatus(error, 410)) return;
     const first = this.state === "starting";
     const absent = error instanceof UnknownKindError;
@@ -106,7 +110,7 @@ class Feed implements Follower {
       this.forgetUnseen();
     }
     const problem = `${absent ? "waiting for a CRD" : `retrying the ${this.collection.kind} watch`}: ${messageOf(error)}`;
-    if (problem !== this.lastProblem) this.log.warn({}, problem);
+    if (problem !== this.lastProblem) this.context.log.warn({}, problem);
     this.lastProblem = problem;
     // The rule's other watches need not wait for this one.
     if (first) this.settled(this);
@@ -124,7 +128,7 @@ class Feed implements Follower {
     try {
       return tracker.update(key, object);
     } catch (error) {
-      this.log.error({}, `a rule cannot place ${this.collection.kind} ${key}: ${messageOf(error)}`);
+      this.context.log.error({}, `a rule cannot place ${this.collection.kind} ${key}: ${messageOf(error)}`);
       return [];
     }
   }

@@ -50,7 +50,7 @@ async function buildFunction(name: string): Promise<void> {
   const folder = `dist/functions/${name}`;
   await bundle(folder, {
     stdin: {
-      contents: `import { register } from "./register.ts"; register("${name}");`,
+      contents: `import { register } from "./register.ts"; await register("${name}");`,
       resolveDir: "infra/cloud",
     },
     entryNames: "index",

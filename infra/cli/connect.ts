@@ -4,6 +4,7 @@ import type { ClusterOptions } from "../../shared/kube/kubeconfig.js";
 import { retrying } from "../../shared/kube/retry.js";
 import { camelCase } from "../../shared/reconcile/rule.js";
 import { SettingsSource } from "../../shared/settings/source.js";
+import { startTracing } from "../../shared/telemetry/tracing.js";
 import { InputError } from "../../shared/text/errors.js";
 import { didYouMean } from "../../shared/text/suggest.js";
 import { credentialsFor } from "../cloud/cluster-access.js";
@@ -23,6 +24,7 @@ export async function connect(options: ConnectOptions) {
   const settings = new SettingsSource(client, functions, options.config);
   if (settings.file) await settings.load();
   await client.credentials.get();
+  await startTracing("kubegraft");
   return { client, settings, functions };
 }
 

@@ -1,10 +1,11 @@
 #!/usr/bin/env node
-/** The `kubegraft` command. Each command's code loads only when it runs. */
 import { Command, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
+/** The `kubegraft` command. Each command's code loads only when it runs. */
+import { flushTraces } from "../../shared/telemetry/tracing.js";
 import { runAndExit } from "./exit.js";
 import { asInstaller } from "./installer-command.js";
-import { wholeNumber, withBridge, withOutput, withSettings } from "./options.js";
+import { wholeNumber, withBridge, withCluster, withOutput, withSettings } from "./options.js";
 
 const examples = (...lines: string[]) => `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
 
@@ -86,6 +87,22 @@ withSettings(program.command("serve"))
   .option("--tls-key <file>", "the certificate's key")
   .action(async (name, options) => (await import("./commands/serve.js")).serve(name, options));
 
+withOutput(withSettings(program.command("diff")))
+  .description("show what a sweep would change, and write nothing")
+  .addHelpText("after", "\nExit codes, as for kubectl diff: 0 for no changes, 1 for some, 2 for any trouble.")
+  .action(async (options) => (await import("./commands/sweep.js")).diff(options));
+
+withOutput(withCluster(program.command("owners")))
+  .description("show who owns each field of an object; it needs no settings and no install")
+  .argument("<kind/name>", "in any of kubectl's forms, such as deploy/web")
+  .option("-n, --namespace <name>", "the object's namespace")
+  .option("-w, --watch", "then print each change, and who made it")
+  .addHelpText(
+    "after",
+    examples("kubegraft owners namespace/ml", "kubegraft owners deploy/web -n shop --watch"),
+  )
+  .action(async (subject, options) => (await import("./commands/owners.js")).owners(subject, options));
+
 withOutput(withSettings(program.command("rbac")))
   .description("print the least roles that the settings need; with --config it needs no cluster")
   .option("--all-in-one", "bind them to the one service account kubegraft, for `run`")
@@ -100,4 +117,4 @@ withOutput(withSettings(program.command("rbac")))
 
 asInstaller(program.command("install-trust-bundle"));
 
-await runAndExit("kubegraft", () => program.parseAsync());
+await runAndExit("kubegraft", () => program.parseAsync().finally(flushTraces));

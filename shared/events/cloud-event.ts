@@ -4,7 +4,7 @@ import type { Ref } from "../kube/objects.js";
 export const CLOUD_EVENT_JSON = "application/cloudevents+json";
 
 /** The event that the bridge sends. Its subject is the function, for a broker to route by. */
-export function reconcileEvent(cluster: string, functionName: string, targets: Ref[]) {
+export function reconcileEvent(cluster: string, functionName: string, targets: Ref[], traceparent?: string) {
   return {
     specversion: "1.0",
     type: "dev.kubegraft.reconcile.v1",
@@ -12,6 +12,7 @@ export function reconcileEvent(cluster: string, functionName: string, targets: R
     subject: functionName,
     id: randomUUID(),
     datacontenttype: "application/json",
+    traceparent,
     data: { targets },
   };
 }

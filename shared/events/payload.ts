@@ -24,8 +24,6 @@ const reference = z.object({
   ),
 });
 
-export type Payload = Trigger & { traceparent?: string };
-
 export function parseJson(bytes: Uint8Array, what: string): unknown {
   if (bytes.length > MAX_BODY_BYTES) throw tooLarge(what, MAX_BODY_BYTES);
   const text = decodeText(bytes, what);
@@ -47,7 +45,7 @@ export function isPubSubDelivery(body: unknown): boolean {
 }
 
 /** Throws an `InputError` that names the cause. */
-export function readPayload(body: unknown, depth = 0): Payload {
+export function readPayload(body: unknown, depth = 0): Trigger {
   if (depth > MAX_ENVELOPES)
     throw new InputError(`the payload is wrapped in over ${MAX_ENVELOPES} envelopes`);
   if (Array.isArray(body)) return { type: "changed", refs: referencesIn(body, []) };

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { MAX_BODY_BYTES, parseJson } from "../events/payload.js";
 import type { Logger } from "../telemetry/log.js";
+import { flushTraces } from "../telemetry/tracing.js";
 import { InputError, messageOf } from "../text/errors.js";
 import { readBytes } from "../text/files.js";
 
@@ -27,6 +28,8 @@ export function jsonHandler(
 
   return async (request, response) => {
     const { status, body } = await respond(request);
+    // A serverless platform may stop the CPU once it has the answer. Cloud Run and Knative both set this.
+    if (process.env.K_SERVICE) await flushTraces();
     // Discarding the rest of a refused body lets the sender finish and read the answer.
     request.resume();
     const text = `${JSON.stringify(body)}\n`;

@@ -94,3 +94,29 @@ function needsList(error: unknown): boolean {
   const fromTheFuture = error instanceof ApiError && error.hasCause("ResourceVersionTooLarge");
   return hasStatus(error, 410) || fromTheFuture || error instanceof UnknownKindError;
 }
+
+/** Follows one object. `undefined` means that it is absent, and `afterGap` that versions may have gone unseen. */
+export function followObject(
+  client: KubeClient,
+  one: Collection & { name: string },
+  {
+    seen,
+    failed,
+  }: { seen(object: KubeObject | undefined, afterGap: boolean): void; failed(error: unknown): void },
+  options: FollowOptions,
+): Promise<void> {
+  let listed: KubeObject | undefined;
+  let lists = 0;
+  const follower: Follower = {
+    listing() {
+      listed = undefined;
+    },
+    found(object) {
+      listed = object;
+    },
+    listed: () => seen(listed, lists++ > 0),
+    changed: (object, deleted) => seen(deleted ? undefined : object, false),
+    failed,
+  };
+  return listAndWatch(client, one, follower, options);
+}

@@ -1,9 +1,11 @@
 import type { IncomingMessage } from "node:http";
 import { bodyOf, isSuccess, retryAfterOf, send } from "../http/send.js";
 import { isFields } from "../merge/paths.js";
+import { traced } from "../telemetry/tracing.js";
+import { escaped } from "../text/display.js";
 import { messageOf } from "../text/errors.js";
 import type { Access, Credentials } from "./credentials.js";
-import { ApiError, ConnectionError } from "./errors.js";
+import { ApiError, ConnectionError, hasStatus } from "./errors.js";
 
 export type ApiCall = {
   /** For messages: "cannot <doing>: …". */
@@ -24,7 +26,24 @@ const IDLE_MS = 15_000;
 export class Transport {
   constructor(readonly credentials: Credentials) {}
 
-  async call<T>(call: ApiCall): Promise<{ status: number; body: T }> {
+  call<T>(call: ApiCall): Promise<{ status: number; body: T }> {
+    const { method = "GET", path } = call;
+    const attributes = { "http.request.method": method, "url.path": path };
+    return traced(method, { kind: "client", attributes }, async (span) => {
+      try {
+        const answer = await this.exchange<T>(call);
+        span.set("http.response.status_code", answer.status);
+        return answer;
+      } catch (error) {
+        if (error instanceof ApiError) span.set("http.response.status_code", error.status);
+        // Finding that an object is absent is an answer, not a failure.
+        if (!(method === "GET" && hasStatus(error, 404))) span.fail(messageOf(error));
+        throw error;
+      }
+    });
+  }
+
+  private async exchange<T>(call: ApiCall): Promise<{ status: number; body: T }> {
     const access = await this.credentials.get();
     const response = await this.start(access, call);
     const body = await bodyOf(response).catch((cause: unknown) => broken(access, cause));
@@ -65,7 +84,7 @@ export class Transport {
         accept: call.accept ?? "application/json",
         ...(call.body !== undefined && { "content-type": call.contentType ?? "application/json" }),
       },
-      body: call.body === undefined ? undefined : JSON.stringify(call.body),
+      body: call.body === undefined ? undefined : encode(call.body),
       idleMs: call.idleMs ?? IDLE_MS,
       signal: call.signal,
     }).catch((cause: unknown) => broken(access, cause));
@@ -81,4 +100,9 @@ function broken({ server }: Access, cause: unknown): never {
   throw new ConnectionError(`cannot reach the API server at ${server.origin}: ${messageOf(cause)}`, {
     cause,
   });
+}
+
+/** The server reads an apply as YAML, which refuses or folds these characters where JSON takes them raw. */
+function encode(body: unknown): string {
+  return JSON.stringify(body).replace(/[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g, escaped);
 }

@@ -1,16 +1,19 @@
 import { isPassing } from "../kube/errors.js";
 import type { Ref } from "../kube/objects.js";
 import { retrying, waitAskedBy } from "../kube/retry.js";
+import { recordWarning } from "../kube/warnings.js";
 import type { FieldChange } from "../merge/plan.js";
 import type { Section } from "../settings/settings.js";
+import type { Logger } from "../telemetry/log.js";
 import { decide } from "./decide.js";
 import { Reader, type ReaderContext } from "./reader.js";
 import { type Result, reportedChange, resultOfError, untouched } from "./report.js";
 import type { Rule } from "./rule.js";
+import { wholeTarget } from "./scope.js";
 import { write } from "./write.js";
 
 /** One invocation's context. With a `preview`, writes go there and not to the cluster. */
-export type Job = ReaderContext & { section: Section; deadline: number };
+export type Job = ReaderContext & { section: Section; deadline: number; log: Logger };
 
 type Task = { ref: Ref; stored: FieldChange[]; result?: Result };
 
@@ -45,6 +48,8 @@ export async function reconcileBatch(
 
   // Each task's result already holds the error that outlasted the retries.
   await retrying(round, job.deadline).catch(() => {});
+  if (!job.preview)
+    await Promise.all(tasks.map(({ result }) => result && warnIfRejected(job, rule, result, firstReader)));
   return tasks.flatMap(({ ref, stored, result }) => {
     if (!result) return [];
     const outcome = result.outcome === "unchanged" && stored.length > 0 ? "patched" : result.outcome;
@@ -76,4 +81,18 @@ async function reconcile(
     const context = { client, section, attempt, stored: (done: FieldChange[]) => void stored.push(...done) };
     return { ...result, outcome: await write(rule.target, decision, context) };
   });
+}
+
+async function warnIfRejected(
+  job: Job,
+  rule: Rule,
+  { target, outcome, reason = "" }: Result,
+  reader: Reader,
+): Promise<void> {
+  if (outcome !== "rejected" || Date.now() > job.deadline) return;
+  const uid = (await reader.get(wholeTarget(rule), target).catch(() => undefined))?.metadata.uid;
+  const component = `kubegraft-${job.section.definition.name}`;
+  await job.limit(() =>
+    recordWarning(job, { about: target, uid, reason: "Rejected", message: reason, component }),
+  );
 }

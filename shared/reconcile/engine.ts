@@ -1,20 +1,21 @@
 import pLimit from "p-limit";
 import type { KubeClient } from "../kube/client.js";
-import { idOf, keyOf, type Name, PAUSED, type Ref, refTo, sameKind } from "../kube/objects.js";
+import { idOf, PAUSED, type Ref, refTo, sameKind } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import type { Section } from "../settings/settings.js";
 import type { SettingsSource } from "../settings/source.js";
 import { type Logger, silent } from "../telemetry/log.js";
-import { type Job, reconcileBatch } from "./batch.js";
+import { traced } from "../telemetry/tracing.js";
+import type { Job } from "./batch.js";
+import { followRules, type Halt, notOurs, reconcileNamed } from "./passes.js";
 import { Preview } from "./preview.js";
 import { Reader } from "./reader.js";
-import { logReport, type Report, type Result, resultOfError, untouched } from "./report.js";
-import { camelCase, type Rule } from "./rule.js";
+import { logReport, needsAttention, type Report, type Result, resultOfError, untouched } from "./report.js";
+import { camelCase } from "./rule.js";
 import { declares, watchesOf, wholeTarget } from "./scope.js";
-import { everyTarget, targetsAffectedBy } from "./targets.js";
 
 /** The bridge names `targets`. People and other tools name what `changed`, and the rules are followed from there. */
-export type Trigger = { type: "targets" | "changed"; refs: Ref[] };
+export type Trigger = { type: "targets" | "changed"; refs: Ref[]; traceparent?: string };
 
 export type InvokeOptions = {
   /** Makes it a dry run. Share one between invocations so that each sees what the earlier ones planned. */
@@ -26,7 +27,7 @@ export type InvokeOptions = {
 
 /** The API server gains no throughput from more. */
 const REQUESTS_IN_FLIGHT = 32;
-const BATCH_SIZE = 500;
+const ALL_PAUSED = `all writes are paused by ${PAUSED} on the settings`;
 
 /** Runs functions. Every decision rests on reads made after the invocation began. */
 export class Engine {
@@ -42,16 +43,36 @@ export class Engine {
   }
 
   /** Never throws: all trouble is in the report. */
-  async invoke(name: string, trigger: Trigger, options: InvokeOptions = {}): Promise<Report> {
-    const report = await this.run(name, trigger, options).catch(
-      (error: unknown): Report => ({
-        function: name,
-        ...(options.preview && { dryRun: true }),
-        results: [resultOfError(this.settings.ref, error)],
-      }),
+  invoke(name: string, trigger: Trigger, options: InvokeOptions = {}): Promise<Report> {
+    const attributes = { "kubegraft.function": name, "kubegraft.references": trigger.refs.length };
+    return traced(
+      `invoke ${name}`,
+      { kind: "consumer", attributes, parent: trigger.traceparent },
+      async (span) => {
+        const report = await this.run(name, trigger, options).catch(
+          (error: unknown): Report => ({
+            function: name,
+            ...(options.preview && { dryRun: true }),
+            results: [resultOfError(this.settings.ref, error)],
+          }),
+        );
+        const trouble = report.results.find(needsAttention);
+        if (trouble) span.fail(trouble.reason ?? trouble.outcome);
+        logReport(this.log, report);
+        return report;
+      },
     );
-    logReport(this.log, report);
-    return report;
+  }
+
+  /** A long sweep must still heed the brake, and must not outlive the settings that it began with. */
+  private async haltOf(job: Job): Promise<Halt | undefined> {
+    if (job.preview) return undefined;
+    const now = await retrying(() => this.settings.load(), job.deadline).catch(() => undefined);
+    if (now?.paused) return { outcome: "skipped", reason: ALL_PAUSED };
+    const current = now?.sections.get(job.section.definition.name) === job.section;
+    return current
+      ? undefined
+      : { outcome: "failed", reason: "the settings changed, or went out of reach, during the sweep" };
   }
 
   private async run(name: string, trigger: Trigger, options: InvokeOptions): Promise<Report> {
@@ -71,9 +92,9 @@ export class Engine {
     const skipAll = (reason: string) => report(trigger.refs.map((ref) => untouched(ref, "skipped", reason)));
     if (!section) return skipAll(`the function is off: the settings have no ${camelCase(name)} section`);
     // A preview still works under the brake, to show what lifting it would do.
-    if (paused && !preview) return skipAll(`all writes are paused by ${PAUSED} on the settings`);
+    if (paused && !preview) return skipAll(ALL_PAUSED);
 
-    const job: Job = { ...reads, preview, section, deadline };
+    const job: Job = { ...reads, preview, section, deadline, log: this.log };
     const refs = await placed(trigger.refs, job);
     if (trigger.type === "targets") return report(await reconcileNamed(job, refs, early));
     const everything = refs.some((ref) => idOf(ref) === idOf(this.settings.ref));
@@ -82,7 +103,7 @@ export class Engine {
     );
     return report([
       ...strangers.map(notOurs),
-      ...(await followRules(job, everything ? "all" : refs, progress)),
+      ...(await followRules(job, everything ? "all" : refs, { progress, halt: () => this.haltOf(job) })),
     ]);
   }
 }
@@ -99,10 +120,6 @@ function isDeclared(section: Section, ref: Ref): boolean {
   return watchesOf(section.rules).some((watch) => declares(watch, ref));
 }
 
-function notOurs(ref: Ref): Result {
-  return untouched(ref, "skipped", "no rule of this function declares it");
-}
-
 /** Drops the namespace that a sender gave to a cluster-scoped object. */
 function placed(refs: Ref[], { client, section }: Job): Promise<Ref[]> {
   const watches = watchesOf(section.rules);
@@ -114,51 +131,4 @@ function placed(refs: Ref[], { client, section }: Job): Promise<Ref[]> {
       return served?.namespaced === false ? refTo(ref, { name: ref.name }) : ref;
     }),
   );
-}
-
-function refsOf(rule: Rule, names: Name[]): Ref[] {
-  const unique = new Map(names.map((name) => [keyOf(name), name]));
-  return [...unique].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, name]) => refTo(rule.target, name));
-}
-
-async function reconcileNamed(job: Job, refs: Ref[], early: Reader): Promise<Result[]> {
-  const results = refs
-    .filter((ref) => !job.section.rules.some(({ target }) => declares(target, ref)))
-    .map(notOurs);
-  let reader = early;
-  for (const rule of job.section.rules) {
-    const own = refs.filter((ref) => declares(rule.target, ref));
-    if (own.length === 0) continue;
-    results.push(...(await reconcileBatch(job, rule, refsOf(rule, own), reader)));
-    // The next rule may read what this one wrote.
-    reader = new Reader(job);
-  }
-  return results;
-}
-
-async function followRules(
-  job: Job,
-  changed: Ref[] | "all",
-  progress: InvokeOptions["progress"],
-): Promise<Result[]> {
-  const results: Result[] = [];
-  for (const rule of job.section.rules) {
-    const find = () =>
-      changed === "all"
-        ? everyTarget(rule, new Reader(job))
-        : targetsAffectedBy([...changed, ...results.map(({ target }) => target)], rule, new Reader(job));
-    const names = await retrying(find, job.deadline).catch((error: unknown) => {
-      results.push(resultOfError(refTo(rule.target, { name: "*" }), error));
-      return [];
-    });
-    const refs = refsOf(rule, names);
-    const found = results.length + refs.length;
-    for (let start = 0; start < refs.length; start += BATCH_SIZE) {
-      progress?.(results.length, found);
-      results.push(
-        ...(await reconcileBatch(job, rule, refs.slice(start, start + BATCH_SIZE), new Reader(job))),
-      );
-    }
-  }
-  return results;
 }

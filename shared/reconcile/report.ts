@@ -1,6 +1,7 @@
 import { ApiError, isPassing } from "../kube/errors.js";
 import { describe, type Ref, SECRET, sameKind } from "../kube/objects.js";
-import { formatPath } from "../merge/paths.js";
+import { ANNOTATIONS } from "../merge/metadata-keys.js";
+import { formatPath, overlap, type Path } from "../merge/paths.js";
 import type { FieldChange } from "../merge/plan.js";
 import type { Logger } from "../telemetry/log.js";
 import { lengthAndHash } from "../text/display.js";
@@ -51,13 +52,16 @@ export function isWrite({ outcome }: Result): boolean {
 
 const LONG = 120;
 
-/** Long values become a length and a hash, and a Secret's data does not appear at all. */
+/** Long values become a length and a hash. A Secret's data does not appear, nor its annotations, which may repeat it. */
+export function shownValue(target: Ref, path: Path, value: unknown): unknown {
+  if (sameKind(target, SECRET) && (overlap(path, ANNOTATIONS) || /^(data|stringData)$/.test(String(path[0]))))
+    return "<hidden>";
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  return text.length > LONG ? lengthAndHash(text) : value;
+}
+
 export function reportedChange(target: Ref, { path, from, to, takenFrom }: FieldChange): Change {
-  const secret = sameKind(target, SECRET) && path[0] !== "metadata";
-  const shown = (value: unknown) => {
-    const text = typeof value === "string" ? value : JSON.stringify(value);
-    return secret ? "<hidden>" : text.length > LONG ? lengthAndHash(text) : value;
-  };
+  const shown = (value: unknown) => shownValue(target, path, value);
   return {
     path: formatPath(path),
     ...(from !== undefined && { from: shown(from) }),

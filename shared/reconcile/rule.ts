@@ -54,6 +54,8 @@ export type Rule<T = unknown> = {
   deleteWhenEmpty?: boolean;
   /** What the target should hold now. One that is yet to be created has its name and no `uid`. */
   want(target: Live<T>, read: Read): Want | Promise<Want>;
+  /** When the first certificate in the target expires, for the bridge's metrics. */
+  expires?(target: Live<T>): Date | undefined;
   /** Stands in for `want` in `mode: release`, where giving up every field would do harm. */
   release?(target: Live<T>, read: Read): Want | Promise<Want>;
 };

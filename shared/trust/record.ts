@@ -73,16 +73,18 @@ export function documentIn(configMap: ConfigMap): string {
 type Parsed = { bundle: Bundle; mountPath: string; fingerprint: string } | InputError | undefined;
 
 /** Every copy and every admission reads the same record, and parsing its certificates is most of their work. */
-let memo: { text: string; where: string; parsed: Parsed } | undefined;
+let memo: { text?: string; where: string; parsed: Parsed } | undefined;
+
+function parsedRecord(record: ConfigMap): Parsed {
+  const [text, where] = [record.data?.[CONFIG_KEY], documentName(record)];
+  if (!memo || memo.text !== text || memo.where !== where)
+    memo = { text, where, parsed: parseRecord(record, where) };
+  return memo.parsed;
+}
 
 /** The trust that the record holds, or `undefined` if that is turned off. It is validated as the source would be. */
 export function readRecord(record: ConfigMap): Trust | undefined {
-  const [text, where] = [record.data?.[CONFIG_KEY], documentName(record)];
-  if (!memo || memo.text !== text || memo.where !== where) {
-    const checked = documentIn(record);
-    memo = { text: checked, where, parsed: parseRecord(checked, where) };
-  }
-  const { parsed } = memo;
+  const [parsed, where] = [parsedRecord(record), documentName(record)];
   if (parsed instanceof InputError) throw parsed;
   if (!parsed) return undefined;
   checkBundle(parsed.bundle, where, parsed.fingerprint);
@@ -92,9 +94,9 @@ export function readRecord(record: ConfigMap): Trust | undefined {
   return { bundle: parsed.bundle, mountPath: parsed.mountPath, pinned: pinned === "true" };
 }
 
-function parseRecord(text: string, where: string): Parsed {
+function parseRecord(record: ConfigMap, where: string): Parsed {
   try {
-    const stored = readYaml(text, recordSchema, where).workload.transportTLS;
+    const stored = readYaml(documentIn(record), recordSchema, where).workload.transportTLS;
     if (stored.trustMode === "system") return undefined;
     const bundle = parseBundle(stored.trustBundlePem, `${where}, trustBundlePem`);
     return { bundle, mountPath: stored.installedBundleMountPath, fingerprint: stored.trustBundleFingerprint };
@@ -104,12 +106,13 @@ function parseRecord(text: string, where: string): Parsed {
   }
 }
 
-/** The record's bundle, if it has a valid one. */
+/** The record's bundle if it parses, expired or not. */
 export function lastBundle(record: ConfigMap): Bundle | undefined {
-  try {
-    return readRecord(record)?.bundle;
-  } catch (error) {
-    if (error instanceof InputError) return undefined;
-    throw error;
-  }
+  const parsed = parsedRecord(record);
+  return parsed instanceof InputError ? undefined : parsed?.bundle;
+}
+
+export function firstExpiry(record: ConfigMap): Date | undefined {
+  const times = lastBundle(record)?.certificates.map(({ expires }) => expires.getTime());
+  return times && new Date(Math.min(...times));
 }

@@ -28,13 +28,9 @@ export function parseDocuments(text: string, where: string, limits = YAML_LIMITS
   const source = text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
   const reader = new TreeReader(where, limits);
   const documents: YamlNode[] = [];
-  // The library's own check for duplicate keys is quadratic.
-  for (const document of new Composer({ uniqueKeys: false }).compose(reader.tokens(source))) {
-    const [problem] = [...document.errors, ...document.warnings.filter(({ code }) => code.startsWith("TAG"))];
-    const hint = source.includes("\u00A0")
-      ? " (the text has no-break spaces, which YAML does not take as spaces)"
-      : "";
-    if (problem) throw reader.error(problem.pos[0], `invalid YAML: ${problem.message.slice(0, 120)}${hint}`);
+  for (const document of reader.composer(source).compose(reader.tokens(source))) {
+    const [problem] = document.errors;
+    if (problem) throw reader.error(problem.pos[0], `invalid YAML: ${problem.message.slice(0, 120)}`);
     const node = reader.node(document.contents, 0);
     if (!isNull(node)) documents.push(node);
   }
@@ -66,6 +62,7 @@ const LEXEMES_PER_VALUE = 4;
 class TreeReader {
   private readonly lines = new LineCounter();
   private readonly anchors = new Map<string, YamlNode>();
+  private mergedValues = 0;
 
   constructor(
     private readonly where: string,
@@ -74,6 +71,27 @@ class TreeReader {
 
   error(offset: number, problem: string): InputError {
     return yamlError(this.where, this.lines.linePos(offset).line, problem);
+  }
+
+  /** One that stops at the first fault. Left alone, it keeps an error for each, and a small text can hold very many. */
+  composer(source: string): Composer {
+    let first: InputError | undefined;
+    const hint = source.includes("\u00A0")
+      ? " (the text has no-break spaces, which YAML does not take as spaces)"
+      : "";
+    const onError = (
+      at: number | number[] | { offset: number },
+      code: string,
+      message: string,
+      warning?: boolean,
+    ) => {
+      if (warning && !code.startsWith("TAG")) return;
+      const offset = typeof at === "number" ? at : Array.isArray(at) ? at[0] : at.offset;
+      first ??= this.error(offset ?? 0, `invalid YAML: ${message.slice(0, 120)}${hint}`);
+      throw first;
+    };
+    // Its own check for duplicate keys is quadratic.
+    return Object.assign(new Composer({ uniqueKeys: false }), { onError });
   }
 
   *tokens(source: string): Generator<CST.Token> {
@@ -137,7 +155,8 @@ class TreeReader {
       if (key.typed !== "<<") entries.set(key.typed, { line: key.line, node });
       else for (const map of node.type === "list" ? node.items : [node]) merged.push(map);
     }
-    if (measure(merged).size > this.limits.values) throw this.tooMany(offset, " once aliases are expanded");
+    this.mergedValues += measure(merged).size - 1;
+    if (this.mergedValues > this.limits.values) throw this.tooMany(offset, " once aliases are expanded");
     for (const map of merged) {
       if (map.type !== "map") throw yamlError(this.where, map.line, "<< merges only maps");
       for (const [key, entry] of map.entries) if (!entries.has(key)) entries.set(key, entry);

@@ -6,7 +6,7 @@ import { makeCa } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
 import { namespace } from "../support/objects.js";
 import { cli, run } from "../support/process.js";
-import { everyFunctionWorks, FULL_SETTINGS } from "../support/scenario.js";
+import { everyFunctionWorks, FULL_SETTINGS, inMode } from "../support/scenario.js";
 import { scratchFile } from "../support/scratch.js";
 import { available, runs } from "../support/tools.js";
 import { webhookFor } from "../support/trust.js";
@@ -73,8 +73,6 @@ const WEBHOOKS = {
   "behind Pub/Sub": { enabled: true, certManager: { enabled: true } },
   "behind HTTP": { enabled: false },
 };
-const inMode = (mode) =>
-  Object.fromEntries(Object.entries(FULL_SETTINGS).map(([key, section]) => [key, { ...section, mode }]));
 const SETTINGS = [
   {},
   FULL_SETTINGS,

@@ -32,6 +32,13 @@ it("propagates additions, changes and removals, and keeps the PodGang's own keys
   expect((await sync()).annotations).toEqual(own);
 });
 
+it("copies any text exactly, though the server reads an apply as YAML", async () => {
+  const annotations = { note: "a \u0085 b \u2028 c\u007f\u009b\uffff\ufeff\u0000\n\t# 🚀" };
+  const { set, sync } = await family();
+  await cluster.patch(set, { metadata: { annotations } });
+  expect((await sync()).annotations).toEqual(annotations);
+});
+
 it("reaches only the PodGangs that the set controls, by uid", async () => {
   const { set } = await family({ metadata: { annotations: { [QUEUE]: "a" } } });
   const [owner] = controlledBy(set);

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { freePort, waitFor } from "../../infra/sandbox/waiting.js";
-import { launch } from "./process.js";
+import { launch } from "./spawn.js";
 import { runs } from "./tools.js";
 
 const PROGRAM = join(

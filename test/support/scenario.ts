@@ -66,3 +66,6 @@ export async function everyFunctionWorks(cluster) {
     .poll(state, { interval: 200 })
     .toEqual({ made: true, labels: {}, spec: nvcaSpec(name), annotations: {}, rolled: true });
 }
+
+export const inMode = (mode) =>
+  Object.fromEntries(Object.entries(FULL_SETTINGS).map(([key, section]) => [key, { ...section, mode }]));

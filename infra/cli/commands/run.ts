@@ -4,7 +4,6 @@ import { createLogger, type Logger } from "../../../shared/telemetry/log.js";
 import { Bridge } from "../../bridge/bridge.js";
 import { parseSink } from "../../bridge/remote-sinks.js";
 import { embeddedSink, type Sink } from "../../bridge/sink.js";
-import { statusHandler } from "../../bridge/status.js";
 import { fileTokens } from "../../cloud/tokens.js";
 import { type Connection, type ConnectOptions, connectAndLoad } from "../connect.js";
 import { listen } from "../listen.js";
@@ -50,7 +49,10 @@ async function watchUntilStopped(
   const watchSeconds = Math.round(watchTimeout / 1000);
   const running = new Bridge({ client, settings, sink, log, resyncMs, concurrency, watchSeconds });
   const stopped = untilStopped();
-  const status = port === undefined ? undefined : await listen(statusHandler(running), { host, port });
+  const status =
+    port === undefined
+      ? undefined
+      : await listen((await import("../../bridge/status.js")).statusHandler(running), { host, port });
   if (status) log.info({ url: status.url }, `serving /healthz, /readyz and /metrics at ${status.url}`);
   await running.start();
   await stopped;

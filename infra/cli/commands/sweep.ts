@@ -1,5 +1,8 @@
+/** `run --once` and `diff`: one pass over every target, for real or as a preview. */
 import { Engine } from "../../../shared/reconcile/engine.js";
-import type { Report } from "../../../shared/reconcile/report.js";
+import { Preview } from "../../../shared/reconcile/preview.js";
+import { isWrite, type Report } from "../../../shared/reconcile/report.js";
+import { InputError, messageOf } from "../../../shared/text/errors.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import type { OutputOptions } from "../options.js";
 import { exitCodeOf, printJson, printReport } from "../render.js";
@@ -10,16 +13,35 @@ export async function runOnce(options: SweepOptions): Promise<void> {
   process.exitCode = exitCodeOf(await sweep(options));
 }
 
-async function sweep(options: SweepOptions): Promise<Report[]> {
+/** Exits as `kubectl diff` does: 0 for no changes, 1 for some, and 2 for any trouble. */
+export async function diff(options: SweepOptions): Promise<void> {
+  const reports = await sweep(options, new Preview()).catch((cause: unknown) => {
+    throw new InputError(messageOf(cause), { cause });
+  });
+  const differs = reports.some(({ results }) => results.some(isWrite));
+  process.exitCode = exitCodeOf(reports) === 0 ? Number(differs) : 2;
+}
+
+async function sweep(options: SweepOptions, preview?: Preview): Promise<Report[]> {
   const { client, settings, loaded } = await connectAndLoad(options);
   const engine = new Engine(client, settings);
   const reports: Report[] = [];
   if (loaded.sections.size === 0) console.error("No function is on: the settings have no section.");
+  if (loaded.paused && preview) console.error("The settings are paused. This is what lifting that would do.");
   for (const name of loaded.sections.keys()) {
-    const report = await engine.sweep(name);
+    showProgress(`${name}: listing`);
+    const report = await engine.sweep(name, {
+      preview,
+      progress: (done, found) => showProgress(`${name}: ${done} of ${found}`),
+    });
+    showProgress("");
     if (options.output === "text") printReport(report, { brief: true });
     reports.push(report);
   }
   if (options.output === "json") printJson(reports);
   return reports;
+}
+
+function showProgress(text: string): void {
+  if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${text}`);
 }

@@ -1,0 +1,58 @@
+/** What a rule has had its way with on a target, kept small, so that the next version shows what was undone. */
+import type { KubeObject } from "../../shared/kube/objects.js";
+import { appliedTree, leavesOf, otherOwners, subtreeAt } from "../../shared/merge/ownership.js";
+import { type Fields, formatPath, type Path, valueAt } from "../../shared/merge/paths.js";
+import type { Loss } from "./fights.js";
+
+/** The fields that we own, and the retirable keys that are absent. */
+export type Claim = { owned: Fields; absent: Path[] };
+
+const MOST_SHARED = 1000;
+
+export class Claims {
+  /** Most targets of a rule have equal claims, and share one. */
+  private readonly shared = new Map<string, Claim>();
+
+  constructor(
+    private readonly manager: string,
+    private readonly retires: readonly Path[],
+  ) {}
+
+  of(object: KubeObject): Claim {
+    const absent = this.retires.filter((path) => valueAt(object, path) === undefined);
+    const fresh = { owned: appliedTree(object, this.manager), absent };
+    const text = JSON.stringify(fresh);
+    if (this.shared.size >= MOST_SHARED) this.shared.clear();
+    const claim = this.shared.get(text) ?? fresh;
+    this.shared.set(text, claim);
+    return claim;
+  }
+
+  /** `undefined` for the object means that it was deleted. */
+  lost({ owned, absent }: Claim, object: KubeObject | undefined): Loss | undefined {
+    if (!object)
+      return leavesOf(owned).length > 0
+        ? { fields: ["the whole object"], rival: "whoever deletes it" }
+        : undefined;
+    const stillOwned = appliedTree(object, this.manager);
+    const paths = [
+      ...leavesOf(owned).filter((path) => subtreeAt(stillOwned, path) === undefined),
+      ...absent.filter(
+        (path) => valueAt(object, path) !== undefined && subtreeAt(stillOwned, path) === undefined,
+      ),
+    ];
+    if (paths.length === 0) return undefined;
+    const rivals = new Set(paths.flatMap((path) => otherOwners(object, path, this.manager)));
+    const rival = [...rivals].join(", ") || this.suspect(object);
+    return { fields: [...new Set(paths.map(formatPath))], rival, uid: object.metadata.uid };
+  }
+
+  /** The server keeps no record of who removed a field. */
+  private suspect({ metadata: { managedFields = [] } }: KubeObject): string {
+    const others = managedFields.filter(
+      ({ manager, subresource }) => manager !== this.manager && !subresource,
+    );
+    const latest = others.sort((a, b) => (a.time ?? "").localeCompare(b.time ?? "")).at(-1)?.manager;
+    return `a manager that leaves no record${latest ? ` (the latest other writer is ${latest})` : ""}`;
+  }
+}

@@ -1,0 +1,81 @@
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import type { Bridge } from "./bridge.js";
+
+type Sample = [labels: Record<string, string>, value: number];
+
+/** The bridge's Prometheus metrics. docs/operations.md lists them. */
+export function metricsOf(bridge: Bridge): Registry {
+  const registry = new Registry();
+  collectDefaultMetrics({ register: registry });
+  const named = (name: string, help: string, ...labelNames: string[]) => ({
+    name: `kubegraft_${name}`,
+    help,
+    labelNames,
+    registers: [registry],
+  });
+
+  const results = new Counter(named("results_total", "Targets by outcome.", "function", "outcome"));
+  const published = new Counter(
+    named("published_targets_total", "Targets that the sink confirmed.", "function"),
+  );
+  const outages = new Counter(
+    named("publish_failures_total", "Times that the sink was found down.", "function"),
+  );
+  const restarts = new Counter(named("watch_restarts_total", "Watches that broke or expired.", "kind"));
+  const fights = new Counter(
+    named("fights_total", "Times that a target was held for a rival's revert.", "function"),
+  );
+  const latency = new Histogram({
+    ...named("latency_seconds", "From a batch's oldest change to its confirmed delivery.", "function"),
+    buckets: [0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600],
+  });
+  bridge.signals
+    .on("published", (name, count, outcomes) => {
+      published.inc({ function: name }, count);
+      for (const { outcome } of outcomes) results.inc({ function: name, outcome });
+    })
+    .on("delivered", (name, ms) => latency.observe({ function: name }, ms / 1000))
+    .on("sinkDown", (name) => outages.inc({ function: name }))
+    .on("watchRestarted", (kind) => restarts.inc({ kind }))
+    .on("fight", (name) => fights.inc({ function: name }));
+
+  function gauge(options: ReturnType<typeof named>, samples: () => Sample[]): void {
+    new Gauge({
+      ...options,
+      collect() {
+        this.reset();
+        for (const [labels, value] of samples()) this.set(labels, value);
+      },
+    });
+  }
+  type Standing = ReturnType<Bridge["standing"]>[number];
+  const byFunction = (measure: (each: Standing) => number) => () =>
+    bridge
+      .standing()
+      .map((each): Sample => [{ function: each.name }, measure(each)])
+      .filter(([, value]) => Number.isFinite(value));
+
+  gauge(
+    named("queue_depth", "Targets that wait or are in flight.", "function"),
+    byFunction(({ queue }) => queue.depth),
+  );
+  gauge(
+    named("queue_oldest_seconds", "How long the oldest of them has waited.", "function"),
+    byFunction(({ queue }) => queue.oldestAgeMs / 1000),
+  );
+  gauge(
+    named("fights_active", "Targets in a fight now.", "function"),
+    byFunction((each) => each.fights),
+  );
+  gauge(
+    named(
+      "certificate_expiry_timestamp_seconds",
+      "When the first certificate of the record expires.",
+      "function",
+    ),
+    byFunction(({ expires }) => expires / 1000),
+  );
+  gauge(named("settings_valid", "1 if the settings are valid."), () => [[{}, Number(bridge.settingsValid)]]);
+  gauge(named("paused", "1 if the settings are paused."), () => [[{}, Number(bridge.paused)]]);
+  return registry;
+}

@@ -1,0 +1,19 @@
+/** Tracing, which costs nothing until `startTracing` finds a collector's address. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { NO_SPAN, type Span, type SpanOptions, type Tracer } from "./spans.js";
+
+let tracer: Tracer | undefined;
+
+export async function startTracing(service: string): Promise<void> {
+  if (process.env.OTEL_EXPORTER_OTLP_ENDPOINT)
+    tracer ??= (await import("./open-telemetry.js")).createTracer(service);
+}
+
+export function traced<T>(name: string, options: SpanOptions, work: (span: Span) => Promise<T>): Promise<T> {
+  return tracer ? tracer.span(name, options, work) : work(NO_SPAN);
+}
+
+/** Sends what is buffered. A collector that is down holds nothing up for more than a second. */
+export async function flushTraces(): Promise<void> {
+  if (tracer) await Promise.race([tracer.flush().catch(() => {}), sleep(1000)]);
+}

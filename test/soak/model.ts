@@ -1,0 +1,76 @@
+/** What the manual promises, worked out from the ledger. It shares no code with the product. */
+import { createHash, X509Certificate } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import { idOf } from "./api.js";
+import { copyOf, FLAGS, TAMPERER } from "./world.js";
+
+const sha256 = (data) => createHash("sha256").update(data).digest("hex");
+const at = (value, path) => path.reduce((inner, key) => inner?.[key], value);
+
+function tampered(object, path) {
+  return object.metadata.managedFields.some(
+    ({ manager, fieldsV1 }) =>
+      manager === TAMPERER &&
+      at(
+        fieldsV1,
+        path.map((key) => `f:${key}`),
+      ),
+  );
+}
+
+function bundleOf(cas) {
+  const sorted = cas.map(({ pem }) => [sha256(new X509Certificate(pem).raw), pem]).sort();
+  const fingerprint = `sha256:${sha256(`nvcf-trust-bundle-v1\n${sorted.map(([digest]) => `${digest}\n`).join("")}`)}`;
+  return { "nvcf-ca-bundle.pem": sorted.map(([, pem]) => pem).join(""), fingerprint };
+}
+
+/** The foreign fields that are lost, and the targets that are wrong. */
+export function judge(world, cluster) {
+  const lost = [];
+  const wrong = [];
+  for (const [id, fields] of world.foreign) {
+    for (const { path, value } of fields.values()) {
+      if (!isDeepStrictEqual(at(cluster.get(id), path), value))
+        lost.push(`${id} ${path.join(".")}: wrote ${JSON.stringify(value)}`);
+    }
+  }
+
+  /** A map holds the wanted keys. Any other is a foreign one, or the tamperer's own unless it is retired. */
+  function holds(id, path, wanted, retired = []) {
+    const object = cluster.get(id);
+    const entries = Object.entries(at(object, path) ?? {}).filter(
+      ([key]) => !/^(theirs-|team$|kubernetes\.io\/)/.test(key),
+    );
+    const ours = entries.filter(
+      ([key]) => key in wanted || retired.includes(key) || !tampered(object, [...path, key]),
+    );
+    if (!isDeepStrictEqual(Object.fromEntries(ours), wanted)) {
+      wrong.push(
+        `${id} ${path.join(".")}: ${JSON.stringify(Object.fromEntries(ours)).slice(0, 150)}, not ${JSON.stringify(wanted).slice(0, 150)}`,
+      );
+    }
+  }
+  function isAbsent(id) {
+    if (cluster.has(id)) wrong.push(`${id} should not exist`);
+  }
+
+  const bundle = bundleOf(world.trusted);
+  for (const { name, team, flags, annotations, service, gang } of world.tenants) {
+    const labels = team === "none" ? {} : { "our-cost": `${team}-${world.cost}`, [`our-${team}`]: "yes" };
+    holds(`Namespace /${name}`, ["metadata", "labels"], labels);
+    holds(`Namespace /${name}`, ["metadata", "annotations"], {}, team === "none" ? [] : ["retired"]);
+    holds(idOf(copyOf(name)), ["data"], team === "ml" ? bundle : {});
+    if (service)
+      holds(idOf(service), ["spec", "workloadConfig", "featureFlags"], flags ?? {}, flags ? FLAGS : []);
+    else isAbsent(`MiniService /${name}`);
+    if (gang) holds(idOf(gang), ["metadata", "annotations"], annotations);
+    else isAbsent(`PodGang ${name}/gang`);
+  }
+
+  const record = cluster.get("ConfigMap kubegraft-system/kubegraft-transport-tls")?.data["config.yaml"] ?? "";
+  if (!record.includes(bundle.fingerprint)) wrong.push("the record does not hold the Secret's bundle");
+  holds("Deployment tenant-0/web", ["spec", "template", "metadata", "annotations"], {
+    "kubegraft.dev/transport-tls-hash": sha256(record).slice(0, 12),
+  });
+  return { lost, wrong };
+}
