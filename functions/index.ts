@@ -1,7 +1,9 @@
 import type { AdmissionDefinition } from "../shared/admission/definition.js";
 import type { FunctionDefinition } from "../shared/reconcile/rule.js";
+import { InputError } from "../shared/text/errors.js";
 import { namespaceMetadata } from "./namespace-metadata/index.js";
 import { podgangAnnotations } from "./podgang-annotations/index.js";
+import { propagate } from "./propagate/index.js";
 import { tlsConfig } from "./tls-config/index.js";
 import { tlsInject } from "./tls-inject/index.js";
 import { workloadConfig } from "./workload-config/index.js";
@@ -9,6 +11,7 @@ import { workloadConfig } from "./workload-config/index.js";
 /** A sweep runs them in this order, so those that write labels come before those that read them. */
 export const FUNCTIONS: readonly FunctionDefinition[] = [
   namespaceMetadata,
+  propagate,
   workloadConfig,
   podgangAnnotations,
   tlsConfig,
@@ -16,3 +19,12 @@ export const FUNCTIONS: readonly FunctionDefinition[] = [
 
 /** These answer the API server directly, and stay off the queue. */
 export const ADMISSIONS: readonly AdmissionDefinition[] = [tlsInject];
+
+/** The built-in functions, then a user's own. A name is also a section and an identity, so none may repeat. */
+export function withFunctions(own: readonly FunctionDefinition[]): FunctionDefinition[] {
+  const all = [...new Set([...FUNCTIONS, ...own])];
+  const names = ["bridge", ...[...ADMISSIONS, ...all].map(({ name }) => name)];
+  const taken = names.find((name, index) => names.indexOf(name) < index);
+  if (taken) throw new InputError(`the function name ${taken} is taken; choose another`);
+  return all;
+}

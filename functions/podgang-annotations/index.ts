@@ -6,22 +6,16 @@ import { ownedPaths } from "../../shared/merge/ownership.js";
 import { sameValue } from "../../shared/merge/paths.js";
 import { OWNER_REFERENCES, parentSource, readParent } from "../../shared/reconcile/parents.js";
 import { defineFunction, defineRule } from "../../shared/reconcile/rule.js";
-import {
-  GANG_TOPOLOGY,
-  isConstrained,
-  type PodCliqueSet,
-  type PodGang,
-  SET_TOPOLOGY,
-  topologyNameOf,
-} from "./topology.js";
+import type { PodCliqueSetV1Alpha1, PodGangV1Alpha1 } from "./kinds.generated.js";
+import { GANG_TOPOLOGY, isConstrained, SET_TOPOLOGY, topologyNameOf } from "./topology.js";
 
-const POD_CLIQUE_SET: Kind<PodCliqueSet> = {
+const POD_CLIQUE_SET: Kind<PodCliqueSetV1Alpha1> = {
   apiVersion: "grove.io/v1alpha1",
   kind: "PodCliqueSet",
   resource: "podcliquesets",
   namespaced: true,
 };
-const POD_GANG: Kind<PodGang> = {
+const POD_GANG: Kind<PodGangV1Alpha1> = {
   apiVersion: "scheduler.grove.io/v1alpha1",
   kind: "PodGang",
   resource: "podgangs",
@@ -57,7 +51,7 @@ export const podgangAnnotations = defineFunction({
       labels: labels ? { include, exclude: [...exclude, GROVE_KEYS, ...GROVE_LABELS] } : undefined,
     };
     return [
-      defineRule<PodGang>({
+      defineRule<PodGangV1Alpha1>({
         target: { ...POD_GANG, reads: [OWNER_REFERENCES, ...(topologyAware ? GANG_TOPOLOGY : [])] },
         sources: [sets],
         covers: [ANNOTATIONS, LABELS],

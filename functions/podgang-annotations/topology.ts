@@ -1,12 +1,5 @@
 import type { Path } from "../../shared/merge/paths.js";
-
-type Constrained = { topologyConstraint?: { topologyName?: string } };
-export type PodCliqueSet = {
-  spec?: { template?: Constrained & { podCliqueScalingGroups?: Constrained[]; cliques?: Constrained[] } };
-};
-export type PodGang = {
-  spec?: Constrained & { podgroups?: Constrained[]; topologyConstraintGroupConfigs?: Constrained[] };
-};
+import type { PodCliqueSetV1Alpha1, PodGangV1Alpha1 } from "./kinds.generated.js";
 
 const constraintsAt = (...places: Path[]): Path[] =>
   places.map((place) => ["spec", ...place, "topologyConstraint"]);
@@ -19,14 +12,14 @@ export const SET_TOPOLOGY = constraintsAt(
 export const GANG_TOPOLOGY = constraintsAt([], ["podgroups", "*"], ["topologyConstraintGroupConfigs", "*"]);
 
 /** The first name in the set's template, then its scaling groups, then its cliques. */
-export function topologyNameOf({ spec }: PodCliqueSet): string | undefined {
+export function topologyNameOf({ spec }: Pick<PodCliqueSetV1Alpha1, "spec">): string | undefined {
   const template = spec?.template;
   return [template, ...(template?.podCliqueScalingGroups ?? []), ...(template?.cliques ?? [])]
     .map((part) => part?.topologyConstraint?.topologyName)
     .find(Boolean);
 }
 
-export function isConstrained({ spec }: PodGang): boolean {
+export function isConstrained({ spec }: Pick<PodGangV1Alpha1, "spec">): boolean {
   const parts = [spec, ...(spec?.podgroups ?? []), ...(spec?.topologyConstraintGroupConfigs ?? [])];
   return parts.some((part) => part?.topologyConstraint !== undefined);
 }

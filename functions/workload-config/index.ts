@@ -3,10 +3,9 @@ import { CONFIG_MAP, describe, type Kind, type Live, refTo } from "../../shared/
 import { isDnsLabel } from "../../shared/merge/metadata-keys.js";
 import { defineFunction, defineRule, type Want } from "../../shared/reconcile/rule.js";
 import { readFlags } from "./flags.js";
+import type { MiniServiceV1Alpha1 } from "./kinds.generated.js";
 
-type MiniService = { spec?: Record<string, unknown> };
-
-const MINI_SERVICE: Kind<MiniService> = {
+const MINI_SERVICE: Kind<MiniServiceV1Alpha1> = {
   apiVersion: "nvca.nvcf.nvidia.io/v1alpha1",
   kind: "MiniService",
   resource: "miniservices",
@@ -23,7 +22,7 @@ const configMap = {
     ["data", KEY],
     ["binaryData", KEY],
   ],
-  of({ spec }: Live<MiniService>) {
+  of({ spec }: Live<MiniServiceV1Alpha1>) {
     const namespace = spec?.namespace;
     return typeof namespace === "string" && isDnsLabel(namespace) ? { namespace, name: NAME } : undefined;
   },

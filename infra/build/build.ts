@@ -1,6 +1,9 @@
-/** `npm run build`: the command, and one deployable folder for each function. */
+/** `npm run build`: the command, the library with its declarations, and one deployable folder for each function. */
+
+import { execFileSync } from "node:child_process";
 import { chmod, rm, writeFile } from "node:fs/promises";
-import { type BuildOptions, build } from "esbuild";
+import { resolve } from "node:path";
+import { type BuildOptions, build, type Plugin } from "esbuild";
 import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
 import manifest from "../../package.json" with { type: "json" };
 import { camelCase } from "../../shared/reconcile/rule.js";
@@ -14,6 +17,12 @@ const GOOGLE_AUTH = "google-auth-library";
 const REQUIRE =
   'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);';
 
+const slimPrettier: Plugin = {
+  name: "slim-prettier",
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /^prettier$/ }, () => ({ path: resolve("infra/build/prettier.ts") })),
+};
+
 const SHARED_OPTIONS: BuildOptions = {
   bundle: true,
   splitting: true,
@@ -22,8 +31,8 @@ const SHARED_OPTIONS: BuildOptions = {
   target: "node20.19",
   chunkNames: "chunks/[name]-[hash]",
   banner: { js: REQUIRE },
-  plugins: [slimClient],
-  external: [GOOGLE_AUTH],
+  plugins: [slimClient, slimPrettier],
+  external: [GOOGLE_AUTH, "jiti"],
   logLevel: "warning",
 };
 
@@ -33,7 +42,7 @@ async function bundle(outdir: string, options: BuildOptions): Promise<void> {
 }
 
 async function buildCommand(): Promise<void> {
-  await bundle("dist", { entryPoints: { cli: "infra/cli/main.ts" } });
+  await bundle("dist", { entryPoints: { cli: "infra/cli/main.ts", index: "infra/api/index.ts" } });
   // CommonJS runs under any file name, with no package.json beside it.
   await build({
     ...SHARED_OPTIONS,
@@ -50,7 +59,7 @@ async function buildFunction(name: string): Promise<void> {
   const folder = `dist/functions/${name}`;
   await bundle(folder, {
     stdin: {
-      contents: `import { register } from "./register.ts"; await register("${name}");`,
+      contents: `import { register } from "./register.ts"; register("${name}");`,
       resolveDir: "infra/cloud",
     },
     entryNames: "index",
@@ -75,3 +84,6 @@ async function buildFunction(name: string): Promise<void> {
 
 await rm("dist", { recursive: true, force: true });
 await Promise.all([buildCommand(), ...[...FUNCTIONS, ...ADMISSIONS].map(({ name }) => buildFunction(name))]);
+execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "-p", "infra/build/tsconfig.types.json"], {
+  stdio: "inherit",
+});

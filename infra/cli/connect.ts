@@ -1,4 +1,3 @@
-import { FUNCTIONS } from "../../functions/index.js";
 import { KubeClient } from "../../shared/kube/client.js";
 import type { ClusterOptions } from "../../shared/kube/kubeconfig.js";
 import { retrying } from "../../shared/kube/retry.js";
@@ -8,8 +7,9 @@ import { startTracing } from "../../shared/telemetry/tracing.js";
 import { InputError } from "../../shared/text/errors.js";
 import { didYouMean } from "../../shared/text/suggest.js";
 import { credentialsFor } from "../cloud/cluster-access.js";
+import { type FunctionsOption, loadFunctions } from "./load-functions.js";
 
-export type ConnectOptions = ClusterOptions & { config?: string };
+export type ConnectOptions = ClusterOptions & FunctionsOption & { config?: string };
 
 export type Connection = Awaited<ReturnType<typeof connect>>;
 
@@ -20,7 +20,7 @@ export function clientFor(options: ClusterOptions): KubeClient {
 /** Finds each mistake that needs no request first: in a settings file, then in the kubeconfig. */
 export async function connect(options: ConnectOptions) {
   const client = clientFor(options);
-  const functions = FUNCTIONS;
+  const functions = await loadFunctions(options);
   const settings = new SettingsSource(client, functions, options.config);
   if (settings.file) await settings.load();
   await client.credentials.get();

@@ -5,7 +5,7 @@ import manifest from "../../package.json" with { type: "json" };
 import { flushTraces } from "../../shared/telemetry/tracing.js";
 import { runAndExit } from "./exit.js";
 import { asInstaller } from "./installer-command.js";
-import { wholeNumber, withBridge, withCluster, withOutput, withSettings } from "./options.js";
+import { wholeNumber, withBridge, withCluster, withFunctions, withOutput, withSettings } from "./options.js";
 
 const examples = (...lines: string[]) => `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
 
@@ -29,7 +29,7 @@ program
   .description("start a throwaway real control plane, and print its KUBECONFIG")
   .action(async () => (await import("./commands/sandbox.js")).sandbox());
 
-withOutput(program.command("check"))
+withOutput(withFunctions(program.command("check")))
   .description("validate a settings file, offline")
   .argument("<file>", "the settings, or - for standard input")
   .action(async (file, options) => (await import("./commands/check.js")).check(file, options));
@@ -114,6 +114,18 @@ withOutput(withSettings(program.command("rbac")))
   )
   .addHelpText("after", examples("kubegraft rbac --config settings.yaml --all-in-one | kubectl apply -f -"))
   .action(async (options) => (await import("./commands/rbac.js")).rbac(options));
+
+program
+  .command("types")
+  .description("print TypeScript apply configurations for CRDs")
+  .argument("<crd-file...>", "YAML or JSON, or - for standard input")
+  .option("--out <file>", "write them to this file")
+  .option("--check", "write nothing, and exit 1 if the --out file is stale")
+  .addHelpText(
+    "after",
+    examples("kubectl get crd rayjobs.ray.io -o yaml | kubegraft types - --out rayjob.ts"),
+  )
+  .action(async (files, options) => (await import("./commands/types.js")).types(files, options));
 
 asInstaller(program.command("install-trust-bundle"));
 

@@ -12,8 +12,16 @@ export function withCluster(command: Command): Command {
     .option("--context <name>", "the kubeconfig's context");
 }
 
+export function withFunctions(command: Command): Command {
+  return command.option(
+    "--functions <file>",
+    "also load the functions that this JavaScript or TypeScript file exports (repeatable)",
+    (file, earlier: string[] = []) => [...earlier, file],
+  );
+}
+
 export function withSettings(command: Command): Command {
-  return withCluster(command).option(
+  return withFunctions(withCluster(command)).option(
     "--config <file>",
     "read the settings from this file (default: the ConfigMap kubegraft-system/kubegraft)",
   );

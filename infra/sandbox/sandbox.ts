@@ -7,7 +7,7 @@ import { ControlPlane } from "./control-plane.js";
 import { SANDBOX_CRDS } from "./crds.js";
 import { waitFor } from "./waiting.js";
 
-export type SandboxOptions = {
+type LaunchOptions = {
   /** The CRDs to install. The default is small stand-ins for those that the built-in functions use. */
   crds?: readonly KubeObject[];
   /** More flags for kube-apiserver. */
@@ -15,17 +15,9 @@ export type SandboxOptions = {
   progress?(line: string): void;
 };
 
-/** A throwaway control plane. It has no controllers and no nodes: pods never run, and nothing is garbage-collected. */
-export type Sandbox = {
-  /** The path of an administrator's kubeconfig. */
-  kubeconfig: string;
-  /** Ends its processes and removes its files. That also happens when this process ends. */
-  stop(): Promise<void>;
-};
-
 const fieldManager = "sandbox";
 
-export async function launchSandbox({ crds = SANDBOX_CRDS, apiServerArgs, progress }: SandboxOptions = {}) {
+export async function launchSandbox({ crds = SANDBOX_CRDS, apiServerArgs, progress }: LaunchOptions = {}) {
   const binaries = await findBinaries({ progress });
   progress?.("Starting etcd and kube-apiserver");
   const plane = await ControlPlane.start(binaries, apiServerArgs);
@@ -41,12 +33,6 @@ export async function launchSandbox({ crds = SANDBOX_CRDS, apiServerArgs, progre
     await plane.stop();
     throw error;
   }
-}
-
-/** Starts a real etcd and kube-apiserver on loopback, installing them first if need be. */
-export async function startSandbox(options?: SandboxOptions): Promise<Sandbox> {
-  const { plane } = await launchSandbox(options);
-  return { kubeconfig: plane.kubeconfig, stop: () => plane.stop() };
 }
 
 /** Returns once its kind can be discovered and listed. */

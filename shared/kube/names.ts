@@ -15,3 +15,7 @@ export const kindName = z.string().check(z.regex(/^[A-Za-z][A-Za-z0-9-]{0,62}$/,
 export function isPathSegment(name: string): boolean {
   return /^[^/%\p{Cc}\p{Cs}]{1,253}$/u.test(name) && name !== "." && name !== "..";
 }
+
+export const resourceName = z
+  .string()
+  .check(z.refine(isDnsLabel, "is not a lower-case plural, such as deployments"));

@@ -27,9 +27,15 @@ function split(value: unknown, path: Path, live: Managed): Leaf[] {
 }
 
 function isAtomicMap(path: Path, live: Managed): boolean {
-  if (path.includes("metadata")) return false;
   const current = valueAt(live, path);
-  return isFields(current) && !isEmptyMap(current) && ownedWhole(live, path);
+  return isFields(current) && !isEmptyMap(current) && isAtomic(path, live);
+}
+
+/** Whether a map or a list is one value. Labels and annotations never are, even when nobody owns their keys. */
+export function isAtomic(path: Path, live: Managed): boolean {
+  const ofMetadata =
+    path.at(-1) === "metadata" || (path.at(-2) === "metadata" && isFields(valueAt(live, path)));
+  return !ofMetadata && ownedWhole(live, path);
 }
 
 function splitList(items: unknown[], path: Path, live: Managed): Leaf[] {

@@ -1,4 +1,5 @@
 /** Read, want, compare: everything about one target up to the write. */
+
 import { isPaused, type KubeObject, PAUSED, type Ref } from "../kube/objects.js";
 import { wantedLeaves } from "../merge/leaves.js";
 import { otherOwners, ownedPaths } from "../merge/ownership.js";
@@ -9,6 +10,7 @@ import { InputError } from "../text/errors.js";
 import { blankObject } from "./preview.js";
 import { type Reader, scopedRead } from "./reader.js";
 import type { Rule, Want } from "./rule.js";
+import { isWant } from "./rule-check.js";
 import { impliesTargets, mustExist, wholeTarget } from "./scope.js";
 
 export type Write = { outcome: "created" | "patched" | "deleted"; live: KubeObject; plan: Plan };
@@ -29,6 +31,7 @@ export async function decide(ref: Ref, rule: Rule, section: Section, reader: Rea
   const want: Want = await (releasing
     ? (rule.release?.(live, read) ?? { fields: {} })
     : rule.want(live, read));
+  if (!isWant(want)) throw new InputError("the rule's want must return { fields }, { keep } or { reject }");
   if ("keep" in want) return { outcome: "skipped", reason: want.keep };
   if ("reject" in want) throw new InputError(want.reject);
 

@@ -1,6 +1,8 @@
 /** The two ways through a function's rules: to named targets, or onward from what changed. */
+import { UnknownKindError } from "../kube/errors.js";
 import { keyOf, type Name, type Ref, refTo } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
+import { messageOf } from "../text/errors.js";
 import { type Job, reconcileBatch } from "./batch.js";
 import { Reader } from "./reader.js";
 import { type Outcome, type Result, resultOfError, untouched } from "./report.js";
@@ -66,5 +68,18 @@ export async function followRules(
       else for (const ref of batch) results.push(untouched(ref, halted.outcome, halted.reason));
     }
   }
-  return results;
+  return [...(await unknownSources(job, results)), ...results];
+}
+
+/** A misspelled kind is nobody's parent, so no target would ever read it and say so. */
+async function unknownSources({ client, section }: Job, results: Result[]): Promise<Result[]> {
+  const unknown: Result[] = [];
+  for (const source of section.rules.flatMap(({ sources = [] }) => sources)) {
+    await client.discovery.resolve(source).catch((error: unknown) => {
+      const said = [...unknown, ...results].some(({ reason }) => reason === messageOf(error));
+      if (error instanceof UnknownKindError && !said)
+        unknown.push(resultOfError(refTo(source, { name: "*" }), error));
+    });
+  }
+  return unknown;
 }

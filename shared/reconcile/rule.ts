@@ -1,8 +1,8 @@
 /** What a function declares. A function never writes: the engine reads these declarations and does the rest. */
 import type { $ZodType } from "zod/v4/core";
-import type { Kind, Live, Name } from "../kube/objects.js";
+import type { Kind, KubeObject, Live, Name } from "../kube/objects.js";
 import { isDnsLabel } from "../merge/metadata-keys.js";
-import type { Fields, Path } from "../merge/paths.js";
+import { type Fields, isFields, type Path } from "../merge/paths.js";
 import { InputError } from "../text/errors.js";
 
 /** The objects that a rule looks at, and the parts of them that matter. */
@@ -26,16 +26,16 @@ export type Source<S = unknown, T = unknown> = Watch<S> & {
   implies?(source: Live<S>): Name | undefined;
 };
 
-export type Want =
+export type Want<T = unknown> =
   | {
-      fields: Fields;
+      fields: Partial<Omit<T, keyof KubeObject>> & Fields;
       /** Keys that must be absent, whoever set them. Each is one of the rule's `retires`. */
       retire?: readonly Path[];
       warnings?: readonly string[];
     }
   /** Leave the target as it is, for this reason. */
   | { keep: string }
-  /** A person must mend something. Throwing an `InputError` says the same. */
+  /** A person must mend something. */
   | { reject: string };
 
 /** Reads a declared source, live. The name defaults to the source's `of`, then to its own one name. */
@@ -53,11 +53,11 @@ export type Rule<T = unknown> = {
   /** Delete a target that holds nothing once our fields are gone. */
   deleteWhenEmpty?: boolean;
   /** What the target should hold now. One that is yet to be created has its name and no `uid`. */
-  want(target: Live<T>, read: Read): Want | Promise<Want>;
+  want(target: Live<T>, read: Read): Want<T> | Promise<Want<T>>;
   /** When the first certificate in the target expires, for the bridge's metrics. */
   expires?(target: Live<T>): Date | undefined;
   /** Stands in for `want` in `mode: release`, where giving up every field would do harm. */
-  release?(target: Live<T>, read: Read): Want | Promise<Want>;
+  release?(target: Live<T>, read: Read): Want<T> | Promise<Want<T>>;
 };
 
 export type FunctionDefinition<S = unknown> = {
@@ -77,6 +77,15 @@ export function defineFunction<S>(definition: FunctionDefinition<S>): FunctionDe
   ) {
     throw new InputError(
       `"${definition.name}" is not a valid function name: use lower-case words joined by -`,
+    );
+  }
+  if (
+    !isFields(definition.settings) ||
+    !("_zod" in definition.settings) ||
+    typeof definition.rules !== "function"
+  ) {
+    throw new InputError(
+      `the function ${definition.name} needs settings, a zod 4 object schema, and rules, a function`,
     );
   }
   return definition;

@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
 import { camelCase, type FunctionDefinition, type Rule } from "../reconcile/rule.js";
+import { problemInRules } from "../reconcile/rule-check.js";
 import { watchesOverlap } from "../reconcile/scope.js";
 import { emptyMap, problemAt, readNode, unknownKey } from "../yaml/read.js";
 import { isNull, parseDocument, type YamlNode, yamlError } from "../yaml/tree.js";
@@ -76,6 +77,8 @@ function readSection(
   );
   const values = readNode(only(false), definition.settings, { ...place, siblings: COMMON_KEYS });
   const rules = definition.rules(values, { fieldManager });
+  const problem = problemInRules(rules);
+  if (problem) throw problemAt(place, node.line, `has a faulty function: its ${problem}`);
   return { ...common, fieldManager, definition, values, rules };
 }
 

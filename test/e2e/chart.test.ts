@@ -6,6 +6,7 @@ import { makeCa } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
 import { namespace } from "../support/objects.js";
 import { cli, run } from "../support/process.js";
+import { crdOf } from "../support/ray.js";
 import { everyFunctionWorks, FULL_SETTINGS, inMode } from "../support/scenario.js";
 import { scratchFile } from "../support/scratch.js";
 import { available, runs } from "../support/tools.js";
@@ -73,7 +74,21 @@ const WEBHOOKS = {
   "behind Pub/Sub": { enabled: true, certManager: { enabled: true } },
   "behind HTTP": { enabled: false },
 };
+const link = (from, to) => ({
+  from: { apiVersion: "v1", ...from },
+  to: { apiVersion: "example.com/v1", ...to },
+});
 const SETTINGS = [
+  {
+    propagate: {
+      rules: [
+        link({ kind: "Secret" }, { kind: "Policy" }),
+        link({ kind: "Endpoints" }, { kind: "Ingress" }),
+        link({ kind: "Namespace" }, { kind: "Gateway" }),
+        link({ kind: "Namespace" }, { kind: "Octopus", resource: "octopi" }),
+      ],
+    },
+  },
   {},
   FULL_SETTINGS,
   ...["observe", "release"].map((mode) => stringify(inMode(mode))),
@@ -90,24 +105,8 @@ const SETTINGS = [
   { tlsConfig: { source: "a/b", resolved: { namespace: "c", name: "d" }, secretNames: [] } },
 ];
 
-const certManagerCrd = (kind) => ({
-  apiVersion: "apiextensions.k8s.io/v1",
-  kind: "CustomResourceDefinition",
-  metadata: { name: `${kind.toLowerCase()}s.cert-manager.io` },
-  spec: {
-    group: "cert-manager.io",
-    scope: "Namespaced",
-    names: { kind, plural: `${kind.toLowerCase()}s` },
-    versions: [
-      {
-        name: "v1",
-        served: true,
-        storage: true,
-        schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
-      },
-    ],
-  },
-});
+const certManagerCrd = (kind) =>
+  crdOf("cert-manager.io", kind, { type: "object", "x-kubernetes-preserve-unknown-fields": true });
 
 describe.runIf(available("Helm", runs("helm", "version")))("the Helm chart", () => {
   const cluster = useCluster();

@@ -3,6 +3,7 @@ import { beforeAll, describe, expect, it } from "vitest";
 import { freePort } from "../../infra/sandbox/waiting.js";
 import { useCluster } from "../support/cluster.js";
 import {
+  deployment,
   flagged,
   flagsMap,
   kubeconfigFor,
@@ -20,7 +21,7 @@ import { scratchFile, scratchFolder } from "../support/scratch.js";
 
 const cluster = useCluster();
 const SETTINGS = "test/payloads/settings.yaml";
-const ml = namespace("ml");
+const ml = namespace("ml", { labels: { team: "ml" } });
 
 beforeAll(async () => {
   await cluster.apply(ml);
@@ -29,12 +30,14 @@ beforeAll(async () => {
     flagged("ml", true),
     miniService("llama", nvcaSpec("ml")),
     podGang(set, "serving-0"),
+    deployment("ml", "web"),
   ]);
 });
 
 describe("invoke", () => {
   const CHANGES = {
     "namespace-metadata": [{ path: "metadata.labels.cost-center", to: "4711" }],
+    propagate: [{ path: "metadata.labels.team", to: "ml" }],
     "workload-config": [{ path: "spec.workloadConfig.featureFlags.StatusByWorkerReadiness", to: true }],
     "podgang-annotations": [{ path: "metadata.annotations.queue", to: "research" }],
   };
@@ -225,7 +228,12 @@ it("sweeps once, and then sends no write to the settled cluster", async () => {
     JSON.parse((await cluster.cli(["run", "--once", "--config", SETTINGS, "-o", "json"])).stdout);
   const written = (reports) =>
     reports.flatMap(({ results }) => results).filter(({ outcome }) => outcome !== "unchanged");
-  expect(written(await sweep()).map(({ target }) => target.name)).toEqual(["ml", "llama", "serving-0"]);
+  expect(written(await sweep()).map(({ target }) => target.name)).toEqual([
+    "ml",
+    "web",
+    "llama",
+    "serving-0",
+  ]);
   cluster.proxy.reset();
   expect(written(await sweep())).toEqual([]);
   expect(cluster.proxy.requests.filter(({ method }) => method !== "GET")).toEqual([]);

@@ -104,6 +104,7 @@ it("releases each object to how others had it, but for overwritten and retired v
     miniService("released", nvcaSpec(name)),
     { ...copyIn(name), data: { theirs: "x" } },
     deployment("default", "agent"),
+    deployment(name, "web", { labels: { own: "x" } }),
   ]);
   const content = async (object) => {
     const {

@@ -6,3 +6,8 @@ namespaceMetadata:
       labels: { cost-center: "4711" }
 workloadConfig: {}
 podgangAnnotations: {}
+propagate:
+  rules:
+    - from: { apiVersion: v1, kind: Namespace }
+      to: { apiVersion: apps/v1, kind: Deployment }
+      labels: [team]

@@ -59,6 +59,9 @@ export function judge(world, cluster) {
     const labels = team === "none" ? {} : { "our-cost": `${team}-${world.cost}`, [`our-${team}`]: "yes" };
     holds(`Namespace /${name}`, ["metadata", "labels"], labels);
     holds(`Namespace /${name}`, ["metadata", "annotations"], {}, team === "none" ? [] : ["retired"]);
+    // What propagates is the namespace's live value, which may be the tamperer's.
+    const cost = cluster.get(`Namespace /${name}`).metadata.labels["our-cost"];
+    holds(`Deployment ${name}/web`, ["metadata", "labels"], cost ? { "our-cost": cost } : {});
     holds(idOf(copyOf(name)), ["data"], team === "ml" ? bundle : {});
     if (service)
       holds(idOf(service), ["spec", "workloadConfig", "featureFlags"], flags ?? {}, flags ? FLAGS : []);

@@ -70,8 +70,14 @@ export class World {
       namespaceSelector: { matchLabels: { team: "ml" } },
       restart,
     };
+    const link = {
+      from: { apiVersion: "v1", kind: "Namespace" },
+      to: { apiVersion: "apps/v1", kind: "Deployment" },
+      labels: ["our-cost"],
+    };
     return this.api.apply(
       settingsMap({
+        propagate: { rules: [link] },
         namespaceMetadata: { rules },
         workloadConfig: { flags: FLAGS },
         podgangAnnotations: {},

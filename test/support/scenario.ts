@@ -21,6 +21,15 @@ export const FULL_SETTINGS = {
       { selector: { matchLabels: { team: "ml" } }, labels: { cost: "1" }, removeLabels: ["old"] },
     ],
   },
+  propagate: {
+    rules: [
+      {
+        from: { apiVersion: "v1", kind: "Namespace" },
+        to: { apiVersion: "apps/v1", kind: "Deployment" },
+        labels: ["cost"],
+      },
+    ],
+  },
   workloadConfig: {},
   podgangAnnotations: {},
   tlsConfig: {
@@ -37,15 +46,17 @@ export async function everyFunctionWorks(cluster) {
   const ca = await makeCa("ca");
   const name = await cluster.namespace({ labels: { team: "ml", old: "x" } });
   const set = await cluster.apply(podCliqueSet(name, "set", { annotations: { queue: "a" } }));
-  const [gang, service, agent] = await cluster.applyAll([
+  const [gang, service, agent, web] = await cluster.applyAll([
     podGang(set, "gang"),
     miniService(unique("ms"), nvcaSpec(name)),
     deployment("default", "agent"),
+    deployment(name, "web"),
   ]);
   await cluster.applyAll([flagged(name, true), caSecret(ca.pem), trustSource()]);
   const state = async () => ({
     made: (await cluster.get(namespace("made"))) !== undefined,
     labels: await cluster.labels(namespace(name)),
+    propagated: (await cluster.labels(web)).cost,
     spec: (await cluster.get(service)).spec,
     annotations: await cluster.annotations(gang),
     fingerprint: (await cluster.get(copyIn(name)))?.data.fingerprint,
@@ -54,6 +65,7 @@ export async function everyFunctionWorks(cluster) {
   await expect.poll(state, { interval: 200 }).toEqual({
     made: true,
     labels: { team: "ml", cost: "1" },
+    propagated: "1",
     spec: { ...nvcaSpec(name), workloadConfig: { featureFlags: { [FLAG]: true } } },
     annotations: { queue: "a" },
     fingerprint: fingerprintOf(ca),

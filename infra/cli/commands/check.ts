@@ -1,12 +1,12 @@
-import { FUNCTIONS } from "../../../functions/index.js";
 import { readSettingsFile } from "../../../shared/settings/source.js";
 import { printable } from "../../../shared/text/display.js";
 import { fileLabel } from "../../../shared/text/files.js";
+import { type FunctionsOption, loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
 import { printJson } from "../render.js";
 
-export async function check(file: string, options: OutputOptions): Promise<void> {
-  const { sections } = await readSettingsFile(file, FUNCTIONS);
+export async function check(file: string, options: OutputOptions & FunctionsOption): Promise<void> {
+  const { sections } = await readSettingsFile(file, await loadFunctions(options));
   const functions = [...sections].map(([name, { mode, onConflict, fieldManager, values }]) => ({
     function: name,
     mode,

@@ -1,5 +1,5 @@
 import { safeParse } from "zod/v4/core";
-import { ADMISSIONS, FUNCTIONS } from "../../../functions/index.js";
+import { ADMISSIONS } from "../../../functions/index.js";
 import { readPayload } from "../../../shared/events/payload.js";
 import { reportIn } from "../../../shared/events/report-schema.js";
 import { Engine, type Trigger } from "../../../shared/reconcile/engine.js";
@@ -11,6 +11,7 @@ import { InputError } from "../../../shared/text/errors.js";
 import { httpUrl, postJson } from "../../cloud/post.js";
 import { fileTokens } from "../../cloud/tokens.js";
 import { type ConnectOptions, clientFor, connectAndLoad, functionNamed } from "../connect.js";
+import { loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
 import { exitCodeOf, printJson, printReport } from "../render.js";
 import { namesAFile, readBodyFile, resolveObject } from "../subject.js";
@@ -20,7 +21,7 @@ export type InvokeOptions = ConnectOptions &
   OutputOptions & { namespace?: string; dryRun?: boolean; url?: string; tokenFile?: string };
 
 export async function invoke(typed: string, subject: string, options: InvokeOptions): Promise<void> {
-  const definition = functionNamed(typed, [...FUNCTIONS, ...ADMISSIONS]);
+  const definition = functionNamed(typed, [...(await loadFunctions(options)), ...ADMISSIONS]);
   if (options.tokenFile && !options.url) throw new InputError("--token-file goes with --url");
   if ("concerns" in definition) {
     if (options.url)

@@ -1,9 +1,10 @@
 import { stringify } from "yaml";
-import { ADMISSIONS, FUNCTIONS } from "../../../functions/index.js";
+import { ADMISSIONS } from "../../../functions/index.js";
 import { readSettingsFile, settingsRef } from "../../../shared/settings/source.js";
 import { grantsFor } from "../../rbac/grants.js";
 import { rbacManifests } from "../../rbac/manifests.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
+import { loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
 import { printJson } from "../render.js";
 
@@ -11,7 +12,9 @@ export type RbacOptions = ConnectOptions & OutputOptions & { gcpProject?: string
 
 export async function rbac(options: RbacOptions): Promise<void> {
   const file = options.config ?? process.env.KUBEGRAFT_CONFIG_FILE;
-  const settings = file ? await readSettingsFile(file, FUNCTIONS) : (await connectAndLoad(options)).loaded;
+  const settings = file
+    ? await readSettingsFile(file, await loadFunctions(options))
+    : (await connectAndLoad(options)).loaded;
   const home = settingsRef();
   const subjects = {
     ...options,

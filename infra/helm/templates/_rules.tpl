@@ -25,6 +25,13 @@ This repeats the declarations in functions/. A test holds the roles made from it
     {{- $source := dict "group" "grove.io" "resource" "podcliquesets" "listed" true -}}
     {{- $rules = list (dict "target" (dict "group" "scheduler.grove.io" "resource" "podgangs") "sources" (list $source)) -}}
 
+  {{- else if eq $key "propagate" -}}
+    {{- range $section.rules -}}
+      {{- $source := include "kubegraft.kind" .from | fromJson -}}
+      {{- $_ := set $source "listed" (or (ne $source.resource "secrets") (ne $source.group "")) -}}
+      {{- $rules = append $rules (dict "target" (include "kubegraft.kind" .to | fromJson) "sources" (list $source)) -}}
+    {{- end -}}
+
   {{- else if eq $key "tlsConfig" -}}
     {{- $source := merge (include "kubegraft.location" (required "settings.tlsConfig needs a source" $section.source) | fromJson) $configMaps -}}
     {{- $record := merge (include "kubegraft.location" ($section.resolved | default "kubegraft-system/kubegraft-transport-tls") | fromJson) $configMaps -}}

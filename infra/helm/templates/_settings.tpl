@@ -21,3 +21,14 @@
     {{- toJson (dict "namespace" .namespace "names" (list .name)) -}}
   {{- end -}}
 {{- end -}}
+
+{{/* A kind's group and plural, as JSON. With no `resource`, it is the usual English plural. */}}
+{{- define "kubegraft.kind" -}}
+  {{- $name := lower .kind -}}
+  {{- $plural := printf "%ss" $name -}}
+  {{- if eq $name "endpoints" }}{{ $plural = $name -}}
+  {{- else if regexMatch "(s|x|ch|sh)$" $name }}{{ $plural = printf "%ses" $name -}}
+  {{- else if regexMatch "[^aeiou]y$" $name }}{{ $plural = printf "%sies" (trimSuffix "y" $name) -}}
+  {{- end -}}
+  {{- toJson (dict "group" (ternary (dir .apiVersion) "" (contains "/" .apiVersion)) "resource" (.resource | default $plural)) -}}
+{{- end -}}

@@ -88,8 +88,38 @@ const podgangAnnotations: Scene = {
   expected: () => ({ 'metadata.annotations["nvidia.com/kai-scheduler-queue"]': "research" }),
 };
 
+const propagate: Scene = {
+  title: "propagate",
+  story: "The settings gain a rule: copy the label cost-center from each Namespace to its Deployments.",
+  target: { apiVersion: "apps/v1", kind: "Deployment", namespace: "ml", name: "web" },
+  async setUp({ apply }) {
+    const labels = { app: "web" };
+    const template = {
+      metadata: { labels },
+      spec: { containers: [{ name: "web", image: "example.com/web:1" }] },
+    };
+    const metadata = { namespace: "ml", name: "web", labels };
+    await apply("helm", {
+      apiVersion: "apps/v1",
+      kind: "Deployment",
+      metadata,
+      spec: { selector: { matchLabels: labels }, template },
+    });
+  },
+  change({ configure }) {
+    const rule = {
+      from: { apiVersion: "v1", kind: "Namespace" },
+      to: { apiVersion: "apps/v1", kind: "Deployment" },
+      labels: ["cost-center"],
+    };
+    return configure({ propagate: { rules: [rule] } });
+  },
+  expected: () => ({ "metadata.labels.cost-center": "4711" }),
+};
+
 export const SCENES: Scene[] = [
   namespaceMetadata,
+  propagate,
   workloadConfig,
   podgangAnnotations,
   tlsConfigScene,
