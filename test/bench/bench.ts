@@ -1,0 +1,42 @@
+/** `npm run bench [-- MEASURE… FUNCTION…]`. It prints one table row for each figure. docs/performance.md has the method. */
+import { cpus, totalmem } from "node:os";
+import { costs } from "./costs.js";
+import { coldStart, latency, webhook } from "./latency.js";
+import { ROUNDS, startCluster } from "./rig.js";
+import { resync, scale } from "./scale.js";
+import { converge, httpSink, rootCaPublisher, TARGETS, usualController } from "./throughput.js";
+import { addTenants, WORKLOADS } from "./workloads.js";
+
+const MEASURES = {
+  converge,
+  ca: rootCaPublisher,
+  usual: usualController,
+  latency,
+  cold: coldStart,
+  webhook,
+  costs,
+  http: httpSink,
+  scale,
+  resync,
+};
+
+const asked = process.argv.slice(2);
+const known = [...Object.keys(MEASURES), ...Object.keys(WORKLOADS)];
+const unknown = asked.find((name) => !known.includes(name));
+if (unknown) {
+  console.error(`"${unknown}" is none of ${known.join(", ")}`);
+  process.exit(2);
+}
+function chosen(from) {
+  const names = Object.keys(from).filter((name) => asked.includes(name));
+  return names.length > 0 ? names : Object.keys(from);
+}
+
+const cluster = await startCluster();
+const { gitVersion } = await cluster.call("GET", "/version");
+console.log(
+  `${cpus().length} x ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}, kube-apiserver ${gitVersion}, ${ROUNDS} rounds`,
+);
+await addTenants(cluster, TARGETS);
+for (const measure of chosen(MEASURES)) await MEASURES[measure](cluster, chosen(WORKLOADS));
+process.exit();

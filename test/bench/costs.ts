@@ -1,0 +1,72 @@
+/** Counts, which need no rounds: requests and invocations. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { isWatch } from "../support/proxy.js";
+import { range, row, until } from "./rig.js";
+import { bareApplies, mend, TARGETS } from "./throughput.js";
+import { prepare } from "./workloads.js";
+
+const requestsAt = (proxy) => proxy.requests.filter((request) => !isWatch(request));
+const each = (requests, invocations, targets) =>
+  `${(requests / targets).toFixed(2)} requests, ${(invocations / targets).toFixed(3)} invocations`;
+
+export async function costs(cluster, names) {
+  const proxy = await cluster.counting();
+  for (const name of names) {
+    const { touch } = await prepare(cluster, name, TARGETS);
+    const bridge = await cluster.bridge(["run"], proxy.env);
+    const started = await bridge.metric("latency_seconds_count");
+    const edits = [true, false].flatMap((on) => range(5).map((index) => touch(index, on)));
+    proxy.reset();
+    for (const [done, edit] of edits.entries()) {
+      await cluster.apply(edit);
+      await until("the write", () => proxy.writes.length > done);
+      await sleep(150);
+    }
+    const alone = each(
+      requestsAt(proxy).length,
+      (await bridge.metric("latency_seconds_count")) - started,
+      edits.length,
+    );
+    await bridge.kill();
+
+    await bareApplies(cluster, name);
+    let earlier;
+    async function before(paused) {
+      earlier = await paused.metric("latency_seconds_count");
+      proxy.reset();
+    }
+    const { invocations } = await mend(cluster, name, { env: proxy.env, before });
+    row(
+      `cost for each changed target, ${name}`,
+      `alone ${alone}`,
+      `in a burst ${each(requestsAt(proxy).length, invocations - earlier, TARGETS)}`,
+    );
+  }
+  await proxy.stop();
+}
+
+export async function idleResync(cluster, names, count) {
+  const proxy = await cluster.counting();
+  for (const name of names) {
+    const { settings } = await prepare(cluster, name, count);
+    const bridge = await cluster.bridge(["run"], proxy.env);
+    const before = () =>
+      Promise.all(["latency_seconds_count", 'results_total.*"unchanged"'].map(bridge.metric));
+    // Lifting the brake makes the very sweep that the resync timer does, when we choose.
+    await cluster.configure(settings, { annotations: { "kubegraft.dev/paused": "true" } });
+    const [invocations, unchanged] = await before();
+    proxy.reset();
+    await cluster.configure(settings);
+    await until("the sweep", async () => (await before())[1] - unchanged >= count);
+    await bridge.idle();
+    const invoked = (await before())[0] - invocations;
+    row(
+      `idle resync of ${count}, ${name}`,
+      `${requestsAt(proxy).length} requests`,
+      `${proxy.writes.length} writes`,
+      `${invoked} invocations`,
+    );
+    await bridge.kill();
+  }
+  await proxy.stop();
+}

@@ -1,0 +1,11 @@
+// A webhook that admits everything unchanged.
+import { readFileSync } from "node:fs";
+import { createServer } from "node:https";
+import { json } from "node:stream/consumers";
+
+const [cert, key] = process.argv.slice(2).map((file) => readFileSync(file));
+const server = createServer({ cert, key }, async (request, response) => {
+  const { apiVersion, kind, request: review } = await json(request);
+  response.setHeader("content-type", "application/json");
+  response.end(JSON.stringify({ apiVersion, kind, response: { uid: review.uid, allowed: true } }));
+}).listen(0, "127.0.0.1", () => console.log(`https://127.0.0.1:${server.address().port}`));

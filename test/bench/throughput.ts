@@ -1,0 +1,168 @@
+import { existsSync } from "node:fs";
+import { Agent, request as forward } from "node:http";
+import { join } from "node:path";
+import pLimit from "p-limit";
+import { listen } from "../../infra/cli/listen.js";
+import { apiRoot } from "../../shared/kube/discovery.js";
+import { CONFIG_MAP } from "../../shared/kube/objects.js";
+import { caSecret } from "../support/trust.js";
+import { connect } from "./peers/bare.mjs";
+import {
+  alternate,
+  converged,
+  IN_FLIGHT,
+  median,
+  PAUSED,
+  range,
+  ratioOf,
+  row,
+  spawn,
+  timed,
+  times,
+  until,
+} from "./rig.js";
+import { CAS, prepare, WORKLOADS } from "./workloads.js";
+
+export const TARGETS = 2000;
+const rate = (runs) => `${Math.round(TARGETS / (median(runs) / 1000))}/s`;
+
+/** The baseline, which also leaves every target wrong for the product's turn. */
+export async function bareApplies(cluster, name) {
+  const objects = range(TARGETS).map(WORKLOADS[name].wrong);
+  const { resource } = await cluster.client.discovery.resolve(objects[0]);
+  const pathOf = ({ apiVersion, metadata }) =>
+    `${apiRoot(apiVersion)}/${metadata.namespace ? `namespaces/${metadata.namespace}/` : ""}${resource}/${metadata.name}`;
+  cluster.bare ??= connect(cluster.plane);
+  return timed(() =>
+    pLimit(IN_FLIGHT).map(objects, (object) =>
+      cluster.bare.apply(pathOf(object), object, `kubegraft-${name}`),
+    ),
+  );
+}
+
+/** A new process starts under the brake, and is timed from when that is lifted. */
+export async function mend(cluster, name, { args, env, writers, before } = {}) {
+  await cluster.configure(WORKLOADS[name].settings, PAUSED);
+  const bridge = await cluster.bridge(args, env);
+  await before?.(bridge);
+  const took = await timed(async () => {
+    await cluster.configure(WORKLOADS[name].settings);
+    await converged(bridge, TARGETS, writers);
+  });
+  const invocations = await bridge.metric("latency_seconds_count");
+  await bridge.kill();
+  return { took, invocations };
+}
+
+export async function converge(cluster, names) {
+  for (const name of names) {
+    await prepare(cluster, name, TARGETS);
+    const [bare, ours] = await alternate([
+      () => bareApplies(cluster, name),
+      async () => (await mend(cluster, name)).took,
+    ]);
+    row(`converge, ${name}`, rate(ours), `bare applies ${rate(bare)}`, times(ratioOf(bare, ours)));
+  }
+}
+
+export async function usualController(cluster) {
+  await prepare(cluster, "namespace-metadata", TARGETS);
+  const [usual, ours] = await alternate([
+    async () => {
+      const { code, stdout, stderr } = await cluster.node([
+        "test/bench/peers/usual-controller.mjs",
+        TARGETS,
+        IN_FLIGHT,
+      ]).exited;
+      if (code !== 0) throw new Error(stderr);
+      return Number(stdout);
+    },
+    async () => (await mend(cluster, "namespace-metadata")).took,
+  ]);
+  row("label namespaces", rate(ours), `the usual controller ${rate(usual)}`, times(ratioOf(usual, ours)));
+}
+
+/** Both rotate a CA that every namespace has already, timed by one watch from the first write to the last. */
+export async function rootCaPublisher(cluster) {
+  const program = join(cluster.binaries, "kube-controller-manager");
+  if (!existsSync(program))
+    return row("a CA to namespaces", "not measured: the sandbox's binaries lack kube-controller-manager");
+  await prepare(cluster, "tls-config", TARGETS);
+  async function rollout(name, start) {
+    const seen = [];
+    const stop = await cluster.observe({ ...CONFIG_MAP, name, metadataOnly: true }, () =>
+      seen.push(performance.now()),
+    );
+    const running = await start();
+    await until("the rollout", () => seen.length >= TARGETS);
+    stop();
+    await running.kill();
+    return seen.at(-1) - seen[0];
+  }
+  const flags = [
+    "--controllers=root-ca-certificate-publisher-controller",
+    "--leader-elect=false",
+    "--secure-port=0",
+    "--kube-api-qps=100000",
+    "--kube-api-burst=100000",
+  ];
+  const theirs = (round) =>
+    rollout("kube-root-ca.crt", () =>
+      spawn(program, [
+        ...flags,
+        `--kubeconfig=${cluster.plane.kubeconfig}`,
+        `--root-ca-file=${cluster.file("root.crt", CAS[round % 2].pem)}`,
+      ]),
+    );
+  await theirs(1);
+  const [publisher, ours] = await alternate([
+    theirs,
+    (round) =>
+      rollout("nvcf-transport-trust-bundle", async () => {
+        const bridge = await cluster.bridge();
+        await cluster.apply(caSecret(CAS[(round + 1) % 2].pem));
+        return bridge;
+      }),
+  ]);
+  await cluster.apply(caSecret(CAS[0].pem));
+  row(
+    "a CA to namespaces",
+    rate(ours),
+    `the root CA publisher ${rate(publisher)}`,
+    times(ratioOf(publisher, ours)),
+  );
+}
+
+export async function httpSink(cluster, names) {
+  const agent = new Agent({ keepAlive: true });
+  for (const name of names) {
+    await prepare(cluster, name, TARGETS);
+    const servers = await Promise.all([1, 2].map(() => cluster.serving(["serve", name])));
+    const through = (count) => async () => {
+      let turn = 0;
+      const balancer = await listen(
+        (request, response) => {
+          const options = { method: "POST", agent };
+          request.pipe(
+            forward(servers[turn++ % count].url, options, (answer) =>
+              answer.pipe(response.writeHead(answer.statusCode)),
+            ),
+          );
+        },
+        { host: "127.0.0.1", port: 0 },
+      );
+      const bare = await bareApplies(cluster, name);
+      const { took } = await mend(cluster, name, {
+        args: ["bridge", "--sink", `${balancer.url}/{function}`],
+        writers: servers,
+      });
+      await balancer.close();
+      return { took, ratio: bare / took };
+    };
+    const cell = (runs) =>
+      `${rate(runs.map(({ took }) => took))} (${times(median(runs.map(({ ratio }) => ratio)))} bare)`;
+    const [one, two] = await alternate([through(1), through(2)]);
+    row(`HTTP sink, ${name}`, `one process ${cell(one)}`, `two ${cell(two)}`);
+    await Promise.all(servers.map((server) => server.kill()));
+  }
+}
