@@ -5,6 +5,7 @@ import { ANNOTATIONS, LABELS } from "../../shared/merge/metadata-keys.js";
 import { keyGlobs, mirrored } from "../../shared/merge/mirror.js";
 import { OWNER_REFERENCES, parentSource, readParent } from "../../shared/reconcile/parents.js";
 import { defineFunction, defineRule, type Rule } from "../../shared/reconcile/rule.js";
+import { sparingSelectors } from "./selected-labels.js";
 
 const kind = z.object({ apiVersion, kind: kindName, resource: z.optional(resourceName) });
 
@@ -23,7 +24,7 @@ type Link = z.infer<typeof link>;
 export const propagate = defineFunction({
   name: "propagate",
   settings: z.object({ rules: z._default(z.array(link), []) }),
-  rules({ rules: links }) {
+  rules({ rules: links }, { fieldManager }) {
     const targets = links
       .map(({ to }) => to)
       .filter((to, index, all) => all.findIndex((other) => sameKind(other, to)) === index);
@@ -33,13 +34,14 @@ export const propagate = defineFunction({
       ruleFor(
         target,
         links.filter(({ to }) => sameKind(to, target)),
+        fieldManager,
       ),
     );
   },
 });
 
 /** All links to one kind are one rule, since one apply must hold all their keys. */
-function ruleFor(target: Link["to"], links: Link[]): Rule {
+function ruleFor(target: Link["to"], links: Link[], manager: string): Rule {
   const feeds = links.map(({ from, labels, annotations }) => ({
     source: parentSource(from, [LABELS, ANNOTATIONS]),
     filters: { labels: { include: labels }, annotations: { include: annotations } },
@@ -56,7 +58,8 @@ function ruleFor(target: Link["to"], links: Link[]): Rule {
       );
       const merged = (part: "labels" | "annotations") =>
         Object.assign({}, ...layers.map((layer) => layer[part]));
-      return { fields: { metadata: { labels: merged("labels"), annotations: merged("annotations") } } };
+      const { labels, warnings } = sparingSelectors(child, merged("labels"), manager);
+      return { fields: { metadata: { labels, annotations: merged("annotations") } }, warnings };
     },
   });
 }

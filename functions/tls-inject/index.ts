@@ -20,9 +20,12 @@ export const tlsInject = defineAdmission({
       sources: [record, namespaces],
       async review({ spec }, read) {
         const [stored, namespace] = await Promise.all([read(record), read(namespaces)]);
-        const trust =
-          stored && namespace && selects(selector, namespace.metadata.labels) && readRecord(stored);
-        return trust && spec ? inject(spec, trust, settings) : { patch: [] };
+        if (!namespace || !selects(selector, namespace.metadata.labels))
+          return { patch: [], reason: "its namespace is not selected" };
+        const trust = stored && readRecord(stored);
+        return trust && spec
+          ? inject(spec, trust, settings)
+          : { patch: [], reason: "the record holds no bundle" };
       },
     };
   },

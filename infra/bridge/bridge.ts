@@ -63,7 +63,7 @@ export class Bridge {
       { valid: (next, missed) => this.adopt(next, missed), invalid: (error, uid) => this.refuse(error, uid) },
       { ...this.context, signal: this.aborter.signal },
     );
-    this.resync = setInterval(() => this.sweep(), resyncMs);
+    this.resync = setInterval(() => this.sweep(true), resyncMs);
   }
 
   /** Stops watching, and finishes what is in flight. What still waits is found again at the next start. */
@@ -120,11 +120,17 @@ export class Bridge {
         due: (key) => changed([key]),
         held: this.fightReporter(name, rule.target),
       });
-      const index = new RuleIndex(rule, fieldManager, mode === "observe" ? undefined : fights);
-      const sweep = () =>
+      const index = new RuleIndex(
+        rule,
+        fieldManager,
+        (key) => outbox.forget(rule.target, key),
+        mode === "observe" ? undefined : fights,
+      );
+      // Only a routine sweep spares held targets. Any other may be carrying a source's change.
+      const sweep = (routine = false) =>
         outbox.add(
           rule.target,
-          index.everyTarget().filter((key) => !fights.isHeld(key)),
+          index.everyTarget().filter((key) => !(routine && fights.isHeld(key))),
           "bulk",
         );
       return { name, index, fights, changed, sweep };
@@ -150,7 +156,7 @@ export class Bridge {
     };
   }
 
-  private sweep(): void {
-    for (const subscription of this.subscriptions) subscription.sweep();
+  private sweep(routine = false): void {
+    for (const subscription of this.subscriptions) subscription.sweep(routine);
   }
 }

@@ -50,7 +50,8 @@ export class Claims {
   /** The server keeps no record of who removed a field. */
   private suspect({ metadata: { managedFields = [] } }: KubeObject): string {
     const others = managedFields.filter(
-      ({ manager, subresource }) => manager !== this.manager && !subresource,
+      ({ manager, subresource }) =>
+        manager !== this.manager && manager !== "before-first-apply" && !subresource,
     );
     const latest = others.sort((a, b) => (a.time ?? "").localeCompare(b.time ?? "")).at(-1)?.manager;
     return `a manager that leaves no record${latest ? ` (the latest other writer is ${latest})` : ""}`;

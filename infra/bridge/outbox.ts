@@ -30,12 +30,15 @@ export class Outbox {
     });
   }
 
-  add({ apiVersion, kind }: Kind, keys: string[], lane: Lane): void {
-    const prefix = `${apiVersion} ${kind} `;
+  add(kind: Kind, keys: string[], lane: Lane): void {
     this.queue.add(
-      keys.map((key) => prefix + key),
+      keys.map((key) => entryFor(kind, key)),
       lane,
     );
+  }
+
+  forget(kind: Kind, key: string): void {
+    this.queue.forget(entryFor(kind, key));
   }
 
   private publish(targets: Ref[]): Promise<Result[]> {
@@ -66,6 +69,10 @@ export class Outbox {
     const ids = new Set(failed.map(({ target }) => idOf(target)));
     return batch.filter(({ ref }) => ids.has(idOf(ref))).map(({ entry }) => entry);
   }
+}
+
+function entryFor({ apiVersion, kind }: Kind, key: string): string {
+  return [apiVersion, kind, key].join(" ");
 }
 
 function refIn(entry: string): Ref {

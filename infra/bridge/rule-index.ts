@@ -37,6 +37,7 @@ export class RuleIndex {
   constructor(
     readonly rule: Rule,
     manager: string,
+    private readonly gone: (key: string) => void,
     private readonly fights?: FightBreaker,
   ) {
     this.claims = new Claims(manager, rule.retires ?? []);
@@ -73,7 +74,10 @@ export class RuleIndex {
     if (expiry) this.expiries.set(key, expiry.getTime());
     else this.expiries.delete(key);
 
-    if (!after && !this.mayCreate(key)) return [];
+    if (!after && !this.mayCreate(key)) {
+      this.gone(key);
+      return [];
+    }
     if (before && after && before.inputs !== after.inputs) return this.fedAnew([key]);
     return (this.fights?.admit(key, before && this.claims.lost(before.claim, object)) ?? true) ? [key] : [];
   }

@@ -8,7 +8,11 @@ import type { RuleIndex, Tracker } from "./rule-index.js";
 import type { Signals } from "./signals.js";
 
 /** One rule, and where its targets go. */
-export type Subscription = { index: RuleIndex; changed(targets: string[]): void; sweep(): void };
+export type Subscription = {
+  index: RuleIndex;
+  changed(targets: string[]): void;
+  sweep(routine?: boolean): void;
+};
 
 export type WatchContext = { client: KubeClient; log: Logger; signals: Signals; watchSeconds?: number };
 

@@ -31,6 +31,7 @@ export class WorkQueue {
   private readonly inFlight = new Map<string, number>();
   private readonly backingOff = new Map<string, number>();
   private readonly again = new Map<string, Lane>();
+  private readonly forgotten = new Set<string>();
   private readonly failures = new Map<string, number>();
   private readonly running = { prompt: new Set<Promise<void>>(), bulk: new Set<Promise<void>>() };
   private outages = 0;
@@ -59,6 +60,13 @@ export class WorkQueue {
     setImmediate(() => this.resumeFrom("scheduled"));
   }
 
+  /** Drops a key whose object is gone, so that churn during an outage does not pile up. */
+  forget(key: string): void {
+    for (const keys of [this.waiting.prompt, this.waiting.bulk, this.backingOff, this.again, this.failures])
+      keys.delete(key);
+    if (this.inFlight.has(key)) this.forgotten.add(key);
+  }
+
   /** Starts nothing more, and waits for what is in flight. */
   async stop(): Promise<void> {
     this.state = "stopped";
@@ -68,6 +76,7 @@ export class WorkQueue {
   private enqueue(key: string, lane: Lane, now: number): void {
     const { prompt, bulk } = this.waiting;
     if (this.inFlight.has(key)) {
+      this.forgotten.delete(key);
       if (this.again.get(key) !== "prompt") this.again.set(key, lane);
     } else if (!prompt.has(key)) {
       const added = bulk.get(key) ?? this.backingOff.get(key) ?? now;
@@ -117,6 +126,7 @@ export class WorkQueue {
       const changedMeanwhile = this.again.get(key);
       this.again.delete(key);
       this.inFlight.delete(key);
+      if (this.forgotten.delete(key)) continue;
       if (!failed) this.enqueue(key, changedMeanwhile ?? lane, added);
       else if (changedMeanwhile) this.enqueue(key, changedMeanwhile, Date.now());
       else if (!failed.has(key)) this.failures.delete(key);

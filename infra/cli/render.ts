@@ -8,6 +8,7 @@ import {
   type Report,
   type Result,
 } from "../../shared/reconcile/report.js";
+import type { Section } from "../../shared/settings/settings.js";
 import { coloursFor } from "../../shared/telemetry/log.js";
 import { printable } from "../../shared/text/display.js";
 
@@ -62,9 +63,17 @@ export function exitCodeOf(reports: Report[]): number {
 export function printAdmission(name: string, admission: Admission): void {
   if ("deny" in admission) console.log(`${bold(name)}: ${red("denied")}: ${printable(admission.deny)}`);
   else {
-    console.log(`${bold(name)}: admitted ${admission.patch.length > 0 ? "with a patch" : "unchanged"}`);
+    console.log(
+      `${bold(name)}: admitted ${admission.patch.length > 0 ? "with a patch" : "unchanged"}${admission.reason ? `: ${admission.reason}` : ""}`,
+    );
     for (const { path, value } of admission.patch) console.log(`  ${lineOf({ path, to: value })}`);
   }
   for (const warning of admission.warnings ?? [])
     console.log(`  ${yellow(`warning: ${printable(warning)}`)}`);
+}
+
+/** Its report reads like any dry run's, so the cause is said apart. */
+export function noteObserving(section: Section | undefined): void {
+  if (section?.mode === "observe")
+    console.error(`${section.definition.name} is in mode: observe, so it writes nothing.`);
 }

@@ -11,7 +11,7 @@ import { InputError, messageOf } from "../text/errors.js";
 import type { AdmissionDefinition, Pod } from "./definition.js";
 import { type Admission, type Review, readReview, reviewAnswer } from "./review.js";
 
-const UNCHANGED: Admission = { patch: [] };
+const unchanged = (reason: string): Admission => ({ patch: [], reason });
 
 /** Leaves time to answer within the webhook's timeout of 5 s. */
 const RETRY_MS = 2500;
@@ -32,7 +32,8 @@ export class Admitter {
   }
 
   async admit({ pod }: Review): Promise<Admission> {
-    if (!pod || !this.definition.concerns(pod)) return UNCHANGED;
+    if (!pod || !this.definition.concerns(pod))
+      return unchanged("it is no new pod that this function concerns");
     const admission = await retrying(() => this.judge(pod), Date.now() + RETRY_MS).catch(
       (error: unknown): Admission => ({ deny: messageOf(error) }),
     );
@@ -49,12 +50,12 @@ export class Admitter {
     for (const source of guessed) scopedRead(guessed, pod, reader)(source).catch(() => {});
 
     const current = this.ruleIn(await this.loadSettings());
-    if (!current || current.mode === "release") return UNCHANGED;
+    if (!current || current.mode === "release") return unchanged("the settings do not turn this function on");
     const judged = current.rule.review(pod, scopedRead(current.rule.sources, pod, reader));
     if (current.mode === "enforce") return judged;
 
     const verdict = await judged.catch((error: unknown) => ({ deny: messageOf(error) }));
-    if ("patch" in verdict && verdict.patch.length === 0) return UNCHANGED;
+    if ("patch" in verdict && verdict.patch.length === 0) return verdict;
     const would = "deny" in verdict ? `deny this pod: ${verdict.deny}` : "patch this pod";
     const warning = `${this.definition.name} is in mode observe, and would ${would}`;
     this.log.info({ function: this.definition.name, dryRun: true }, `Pod ${keyOf(pod.metadata)}: ${warning}`);

@@ -8,7 +8,8 @@ export type Pod = Live<V1Pod>;
 /** A JSON Patch `add`, which also replaces a member that exists. */
 export type PatchStep = { op: "add"; path: string; value: unknown };
 
-export type Verdict = { patch: PatchStep[] } | { deny: string };
+/** `reason` says why a patch is empty. */
+export type Verdict = { patch: PatchStep[]; reason?: string } | { deny: string };
 
 export type AdmissionRule = {
   /** Each has an `of`, or one name, so that all can be read at once. */

@@ -2,7 +2,8 @@ import { isPubSubDelivery, readPayload } from "../events/payload.js";
 import type { Engine, Trigger } from "../reconcile/engine.js";
 import { Preview } from "../reconcile/preview.js";
 import type { Logger } from "../telemetry/log.js";
-import { messageOf } from "../text/errors.js";
+import { quoted } from "../text/display.js";
+import { InputError, messageOf } from "../text/errors.js";
 import { type Handler, jsonHandler } from "./handler.js";
 
 /** With the 15 s that a last request may take, this fits a platform timeout of 60 s. */
@@ -11,6 +12,11 @@ const DEADLINE_MS = 40_000;
 /** Serves one function. 503 asks the queue to deliver again; everything else settles the event. */
 export function reconcileHandler(engine: Engine, name: string, log: Logger): Handler {
   return jsonHandler(log, async (body, request) => {
+    const query = new URLSearchParams(request.url?.split("?")[1]);
+    const meant = query.get("function") ?? name;
+    if (meant !== name) throw new InputError(`this is the function ${name}, not ${quoted(meant)}`);
+    // Any spelling counts, since a slip here would write.
+    const dryRun = [...query].some(([key, value]) => /^dry[-_]?run$/i.test(key) && value !== "false");
     let payload: Trigger;
     try {
       payload = readPayload(body);
@@ -20,7 +26,6 @@ export function reconcileHandler(engine: Engine, name: string, log: Logger): Han
       log.error({ function: name }, `dropped an unreadable Pub/Sub message: ${messageOf(error)}`);
       return { status: 200, body: { function: name, results: [], error: messageOf(error) } };
     }
-    const dryRun = /[?&]dryRun(?!=false)\b/.test(request.url ?? "");
     const report = await engine.invoke(
       name,
       { traceparent: request.headers.traceparent?.toString(), ...payload },

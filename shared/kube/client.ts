@@ -66,7 +66,11 @@ export class KubeClient {
   /** One watch request. The server ends it after `seconds`; silence past that is a dead connection. */
   async *watch(
     collection: Collection,
-    { resourceVersion, seconds, signal }: { resourceVersion: string; seconds: number; signal: AbortSignal },
+    {
+      resourceVersion,
+      seconds,
+      ...control
+    }: { resourceVersion: string; seconds: number } & Pick<ApiCall, "signal" | "opened">,
   ): AsyncGenerator<WatchEvent> {
     const query = { watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds: seconds };
     const call = await this.callForAll("watch", collection, query);
@@ -76,7 +80,7 @@ export class KubeClient {
         ...call,
         accept: acceptFor(collection),
         idleMs,
-        signal,
+        ...control,
       })) {
         const event: WatchEvent = JSON.parse(line);
         yield event.type === "ERROR" ? event : { ...event, object: identified(event.object, collection) };

@@ -1,4 +1,4 @@
-import { didYouMean } from "../text/suggest.js";
+import { didYouMean, isSlip } from "../text/suggest.js";
 import { hasStatus, UnknownKindError } from "./errors.js";
 import { groupOf, type Kind } from "./objects.js";
 import type { Transport } from "./transport.js";
@@ -52,6 +52,6 @@ export class Discovery {
     const match = resources.find((resource) => resource.kind === kind.kind);
     if (match) return { resource: match.name, namespaced: match.namespaced };
     const kinds = resources.map((resource) => resource.kind);
-    throw new UnknownKindError(kind, didYouMean(kind.kind, kinds));
+    throw new UnknownKindError(kind, isSlip(kind.kind, kinds) ? didYouMean(kind.kind, kinds) : "");
   }
 }

@@ -2,7 +2,7 @@
  * Follows a collection until aborted, through every fault.
  *
  * - It lists, then watches from that version, and resumes a broken watch where it left off.
- * - When the version has expired, it lists again. Objects that the new list lacks were deleted in the gap.
+ * - When the version has expired, or after an outage, it lists again. Objects that the new list lacks were deleted in the gap.
  * - Failures back off, and so do watches that end at once.
  */
 import { setTimeout as sleep } from "node:timers/promises";
@@ -52,14 +52,18 @@ export async function listAndWatch(
   }
 
   async function watch(resourceVersion: string): Promise<void> {
-    const healthy = setTimeout(() => {
-      if (failures > 0) follower.resumed?.();
-      failures = 0;
-    }, HEALTHY_MS);
+    let healthy: NodeJS.Timeout | undefined;
+    function opened(): void {
+      healthy = setTimeout(() => {
+        if (failures > 0) follower.resumed?.();
+        failures = 0;
+      }, HEALTHY_MS);
+    }
     try {
       for await (const { type, object } of client.watch(collection, {
         resourceVersion,
         seconds: watchSeconds,
+        opened,
         signal,
       })) {
         signal.throwIfAborted();
@@ -80,7 +84,7 @@ export async function listAndWatch(
       await watch(version);
     } catch (error) {
       if (signal.aborted) return;
-      if (needsList(error)) version = undefined;
+      if (needsList(error, failures)) version = undefined;
       if (error instanceof ApiError) asked = error.retryAfter;
       follower.failed(error);
     }
@@ -89,10 +93,9 @@ export async function listAndWatch(
   }
 }
 
-/** A version from the future means that etcd was restored. */
-function needsList(error: unknown): boolean {
-  const fromTheFuture = error instanceof ApiError && error.hasCause("ResourceVersionTooLarge");
-  return hasStatus(error, 410) || fromTheFuture || error instanceof UnknownKindError;
+/** After an outage etcd may have been restored, and a watch from a version that it has not reached stays silent. */
+function needsList(error: unknown, earlierFailures: number): boolean {
+  return hasStatus(error, 410) || error instanceof UnknownKindError || earlierFailures >= 2;
 }
 
 /** Follows one object. `undefined` means that it is absent, and `afterGap` that versions may have gone unseen. */

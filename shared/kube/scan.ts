@@ -5,8 +5,10 @@
  * to the objects wanted, so a batch costs the same in a collection of any size. The token is officially
  * opaque: it is moved only when it says exactly what we expect, and otherwise the caller reads one by one.
  */
+
 import { isFields } from "../merge/paths.js";
 import type { Collection, KubeClient } from "./client.js";
+import { isPathSegment } from "./names.js";
 import { type KubeObject, keyOf, type Name } from "./objects.js";
 
 /** Below this many objects, single reads are cheaper. */
@@ -25,7 +27,7 @@ export async function scan(
   const settled = new Map<string, KubeObject | undefined>();
   const { namespaced } = await client.discovery.resolve(collection);
   let wanted = names
-    .filter(({ namespace }) => Boolean(namespace) === namespaced)
+    .filter(({ namespace, name }) => Boolean(namespace) === namespaced && isPathSegment(name))
     .sort((a, b) => (position(a) < position(b) ? -1 : 1));
   let page = await client.page(collection, 1);
   for (;;) {

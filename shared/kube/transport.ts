@@ -18,6 +18,8 @@ export type ApiCall = {
   body?: unknown;
   idleMs?: number;
   signal?: AbortSignal;
+  /** Hears that a stream's answer has begun. */
+  opened?(): void;
 };
 
 const IDLE_MS = 15_000;
@@ -56,6 +58,7 @@ export class Transport {
   async *lines(call: ApiCall): AsyncGenerator<string> {
     const access = await this.credentials.get();
     const response = await this.start(access, call);
+    call.opened?.();
     let partial = "";
     try {
       for await (const chunk of response.setEncoding("utf8")) {

@@ -2,8 +2,9 @@
  * Where a schema does not describe a map, an apply owns the map itself as well as its keys. Leaving that
  * map out of a later apply deletes it whole, with whatever others have put in it since.
  */
-import { appliedTree, branchesOf, leavesOf, type Managed, otherTreesAt, ownedWhole } from "./ownership.js";
-import { type Fields, isEmptyMap, isFields, type Path, startsWith, valueAt } from "./paths.js";
+import { isAtomic, wantedLeaves } from "./leaves.js";
+import { appliedTree, branchesOf, leavesOf, type Managed, otherTreesAt, treesAt } from "./ownership.js";
+import { type Fields, isEmptyMap, isFields, type Path, startsWith, valueAt, withValue } from "./paths.js";
 
 function ownsNode(tree: Fields): boolean {
   return isEmptyMap(tree) || Object.hasOwn(tree, ".");
@@ -16,7 +17,7 @@ export function ownedContainers(live: Managed, manager: string): Path[] {
       const path = [...at, step];
       const value = valueAt(live, path);
       if (typeof step !== "string" || !isFields(value)) return [];
-      const container = ownsNode(child) && (isEmptyMap(value) || !ownedWhole(live, path));
+      const container = ownsNode(child) && (isEmptyMap(value) || !isAtomic(path, live));
       return [...(container ? [path] : []), ...visit(child, path)];
     });
   return visit(appliedTree(live, manager), []);
@@ -29,10 +30,19 @@ export function ownedContainers(live: Managed, manager: string): Path[] {
  * - `remove` it, under a guard, when it has only ours: another's key may arrive before our write.
  */
 export function fateOf(live: Managed, container: Path, manager: string, retired: readonly Path[]) {
+  const isRetired = (path: Path) => retired.some((gone) => startsWith(path, gone));
   const theirs = otherTreesAt(live, container, manager);
   if (theirs.some(ownsNode)) return "leave";
-  const staying = theirs
-    .flatMap((tree) => leavesOf(tree, container))
-    .filter((path) => !retired.some((gone) => startsWith(path, gone)));
+  // The maps inside are held too, or the outermost would next time look like an atomic value of ours.
+  const outermost = ownedContainers(live, manager).find((path) => startsWith(container, path)) ?? container;
+  if (unownedUnder(live, outermost).some((path) => !isRetired(path))) return "hold";
+  const staying = theirs.flatMap((tree) => leavesOf(tree, container)).filter((path) => !isRetired(path));
   return staying.length > 0 ? "hold" : "remove";
+}
+
+/** What a mutating webhook adds has no owner, and is still not ours to delete. */
+function unownedUnder(live: Managed, container: Path): Path[] {
+  return wantedLeaves(withValue({}, container, valueAt(live, container)), live)
+    .map(({ path }) => path)
+    .filter((path) => treesAt(live, path).length === 0);
 }

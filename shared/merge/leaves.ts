@@ -35,7 +35,14 @@ function isAtomicMap(path: Path, live: Managed): boolean {
 export function isAtomic(path: Path, live: Managed): boolean {
   const ofMetadata =
     path.at(-1) === "metadata" || (path.at(-2) === "metadata" && isFields(valueAt(live, path)));
-  return !ofMetadata && ownedWhole(live, path);
+  return !ofMetadata && ownedWhole(live, path) && !isInSchemalessMap(path, live);
+}
+
+/** An apply owns a map itself only where no schema describes it, and there every map merges by key. */
+function isInSchemalessMap(path: Path, live: Managed): boolean {
+  if (typeof path.at(-2) !== "string" || !isFields(valueAt(live, path))) return false;
+  const managedFields = live.metadata.managedFields?.filter(({ operation }) => operation === "Apply");
+  return treesAt({ metadata: { managedFields } }, path.slice(0, -1)).some((tree) => Object.hasOwn(tree, "."));
 }
 
 function splitList(items: unknown[], path: Path, live: Managed): Leaf[] {

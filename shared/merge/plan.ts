@@ -56,7 +56,13 @@ export function planMerge(live: Live, intent: Intent): Plan {
   }
 
   const released = unwanted.filter((path) => !held.some((container) => startsWith(container, path)));
-  for (const path of released) planRelease(live, intent, path, plan);
+  for (const path of released) {
+    planRelease(live, intent, path, plan);
+    // An apply that takes a held map's last key would leave `null` in its place.
+    const inHeld = held.some((container) => startsWith(path, container));
+    if (inHeld && !isRemoved(path, plan) && otherOwners(live, path, intent.manager).length === 0)
+      plan.remove.push(path);
+  }
   if (valuesDiffer || released.some((path) => !isRemoved(path, plan))) {
     plan.apply = held.reduce((kept, container) => withValue(kept, container, {}), fields);
   }

@@ -2,6 +2,7 @@ import { isPassing } from "../kube/errors.js";
 import type { Ref } from "../kube/objects.js";
 import { retrying, waitAskedBy } from "../kube/retry.js";
 import { recordWarning } from "../kube/warnings.js";
+import { formatPath } from "../merge/paths.js";
 import type { FieldChange } from "../merge/plan.js";
 import type { Section } from "../settings/settings.js";
 import type { Logger } from "../telemetry/log.js";
@@ -79,7 +80,13 @@ async function reconcile(
     if (Date.now() > deadline)
       return untouched(ref, "failed", "the request's deadline passed before its turn");
     const context = { client, section, attempt, stored: (done: FieldChange[]) => void stored.push(...done) };
-    return { ...result, outcome: await write(rule.target, decision, context) };
+    const outcome = await write(rule.target, decision, context);
+    const ignored = outcome === "unchanged" ? changes.filter((change) => !stored.includes(change)) : [];
+    for (const { path } of ignored)
+      warnings.push(
+        `the server did not store ${formatPath(path)} as sent; an admission policy may be changing it`,
+      );
+    return { ...result, outcome };
   });
 }
 
@@ -90,9 +97,14 @@ async function warnIfRejected(
   reader: Reader,
 ): Promise<void> {
   if (outcome !== "rejected" || Date.now() > job.deadline) return;
-  const uid = (await reader.get(wholeTarget(rule), target).catch(() => undefined))?.metadata.uid;
+  // A reference that cannot even be read may be forged, and a forged event must cost no write.
+  const read = await reader.get(wholeTarget(rule), target).then(
+    (live) => ({ uid: live?.metadata.uid }),
+    () => undefined,
+  );
+  if (!read) return;
   const component = `kubegraft-${job.section.definition.name}`;
   await job.limit(() =>
-    recordWarning(job, { about: target, uid, reason: "Rejected", message: reason, component }),
+    recordWarning(job, { about: target, ...read, reason: "Rejected", message: reason, component }),
   );
 }

@@ -62,7 +62,7 @@ export async function followRules(
     const found = results.length + refs.length;
     for (let start = 0; start < refs.length; start += BATCH_SIZE) {
       progress?.(results.length, found);
-      if (start > 0) halted ??= await halt();
+      if (results.length > 0) halted ??= await halt();
       const batch = refs.slice(start, start + BATCH_SIZE);
       if (!halted) results.push(...(await reconcileBatch(job, rule, batch, new Reader(job))));
       else for (const ref of batch) results.push(untouched(ref, halted.outcome, halted.reason));

@@ -1,6 +1,6 @@
 import type { LimitFunction } from "p-limit";
 import type { KubeClient } from "../kube/client.js";
-import { hasStatus } from "../kube/errors.js";
+import { ApiError, isPassing } from "../kube/errors.js";
 import { type KubeObject, keyOf, type Live, type Name, refTo } from "../kube/objects.js";
 import { scan, WORTH_SCANNING } from "../kube/scan.js";
 import { InputError } from "../text/errors.js";
@@ -62,9 +62,9 @@ export class Reader {
       const [collection, another] = collectionsOf(watch);
       const worthIt = collection && !another && names.length >= WORTH_SCANNING;
       if (!worthIt) return new Map();
-      // A role may allow single reads and no list.
+      // Single reads may work where a list is refused, as under a narrow role.
       return scan(this.context.client, collection, names).catch((error: unknown) => {
-        if (hasStatus(error, 403)) return new Map();
+        if (error instanceof ApiError && !isPassing(error)) return new Map();
         throw error;
       });
     });

@@ -39,7 +39,17 @@ export function resultOfError(target: Ref, error: unknown): Result {
     return untouched(target, "skipped", "its namespace is terminating");
   }
   const forAPerson = error instanceof InputError || (error instanceof ApiError && !isPassing(error));
-  return untouched(target, forAPerson ? "rejected" : "failed", messageOf(error));
+  // Anything but an answer from the cluster is a bug, most likely in a user's rule, so say where it was thrown.
+  const frame =
+    !forAPerson &&
+    !isPassing(error) &&
+    error instanceof Error &&
+    /^\s+(at .*)$/m.exec(error.stack ?? "")?.[1];
+  return untouched(
+    target,
+    forAPerson ? "rejected" : "failed",
+    `${messageOf(error)}${frame ? `, ${frame}` : ""}`,
+  );
 }
 
 export function needsAttention({ outcome }: Result): boolean {

@@ -2,6 +2,8 @@ import * as z from "zod/mini";
 import { camelCase, type FunctionDefinition, type Rule } from "../reconcile/rule.js";
 import { problemInRules } from "../reconcile/rule-check.js";
 import { watchesOverlap } from "../reconcile/scope.js";
+import { InputError } from "../text/errors.js";
+import { isSlip } from "../text/suggest.js";
 import { emptyMap, problemAt, readNode, unknownKey } from "../yaml/read.js";
 import { isNull, parseDocument, type YamlNode, yamlError } from "../yaml/tree.js";
 
@@ -41,7 +43,11 @@ export function parseSettings(
     throw yamlError(where, root.line, "the settings must be a map with a section for each function");
   const known = [...functions.map(({ name }) => camelCase(name)), ...otherSections];
   for (const [key, { line }] of root.entries) {
-    if (!known.includes(key)) throw unknownKey({ where, path: [] }, key, line, known);
+    if (known.includes(key)) continue;
+    const { message } = unknownKey({ where, path: [] }, key, line, known);
+    const hint =
+      " The top level holds one section for each function. For your own, pass --functions or set KUBEGRAFT_OTHER_SECTIONS.";
+    throw new InputError(isSlip(key, known) ? message : message + hint);
   }
 
   const sections = new Map<string, Section>();
@@ -78,7 +84,12 @@ function readSection(
   const values = readNode(only(false), definition.settings, { ...place, siblings: COMMON_KEYS });
   const rules = definition.rules(values, { fieldManager });
   const problem = problemInRules(rules);
-  if (problem) throw problemAt(place, node.line, `has a faulty function: its ${problem}`);
+  if (problem)
+    throw problemAt(
+      place,
+      node.line,
+      `cannot run, for a fault in the code of ${definition.name}: its ${problem}`,
+    );
   return { ...common, fieldManager, definition, values, rules };
 }
 

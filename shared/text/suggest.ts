@@ -1,7 +1,7 @@
-import { closest } from "fastest-levenshtein";
+import { closest, distance } from "fastest-levenshtein";
 
 /** The known name that is nearest to a mistyped one, ignoring case. */
-export function nearest(typed: string, known: readonly string[]): string | undefined {
+function nearest(typed: string, known: readonly string[]): string | undefined {
   if (known.length === 0) return undefined;
   const folded = known.map((name) => name.toLowerCase());
   return known[folded.indexOf(closest(typed.slice(0, 100).toLowerCase(), folded))];
@@ -11,4 +11,12 @@ export function nearest(typed: string, known: readonly string[]): string | undef
 export function didYouMean(typed: string, known: readonly string[]): string {
   const name = nearest(typed, known);
   return name === undefined ? "" : `; did you mean ${name}?`;
+}
+
+/** Whether it is near enough to a known name to be a slip, and not another word. */
+export function isSlip(typed: string, known: readonly string[]): boolean {
+  const name = nearest(typed, known);
+  return (
+    name !== undefined && distance(typed.slice(0, 100).toLowerCase(), name.toLowerCase()) <= name.length / 3
+  );
 }

@@ -227,7 +227,9 @@ it("sweeps once, and then sends no write to the settled cluster", async () => {
   const sweep = async () =>
     JSON.parse((await cluster.cli(["run", "--once", "--config", SETTINGS, "-o", "json"])).stdout);
   const written = (reports) =>
-    reports.flatMap(({ results }) => results).filter(({ outcome }) => outcome !== "unchanged");
+    reports
+      .flatMap(({ results }) => results)
+      .filter(({ outcome }) => !["unchanged", "skipped"].includes(outcome));
   expect(written(await sweep()).map(({ target }) => target.name)).toEqual([
     "ml",
     "web",
@@ -293,6 +295,11 @@ describe("serve", () => {
     expect(await post(url, " ".repeat(5 << 20))).toEqual({
       status: 400,
       body: { error: expect.stringContaining("limit of 4 MiB") },
+    });
+    expect((await post(`${url}?dry-run=true`, refOf(ns))).body.dryRun).toBe(true);
+    expect(await cli(["invoke", "workload-config", "ns/statuses", "--url", url])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("this is the function namespace-metadata"),
     });
     expect((await fetch(url)).status).toBe(405);
     expect((await post(url, { message: { data: btoa("garbage") } })).status).toBe(200);

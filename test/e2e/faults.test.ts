@@ -47,10 +47,17 @@ async function settled(args) {
 
 it("outlives a restart of the API server", async () => {
   const { set, becomes, running } = await settled();
+  cluster.proxy.reset();
   await cluster.plane.restartApiServer();
   await set(false);
   await becomes(false);
   expect(running.ended).toBe(false);
+  // After an outage it lists again, in case etcd was restored.
+  await expect
+    .poll(() =>
+      cluster.proxy.requests.some((request) => request.path.endsWith("/miniservices") && !isWatch(request)),
+    )
+    .toBe(true);
 });
 
 it("notices a watch that goes silent without closing", async () => {
@@ -63,13 +70,15 @@ it("notices a watch that goes silent without closing", async () => {
 });
 
 it("notices a deletion in the gap of an expired watch", async () => {
-  const { ns } = await settled();
+  const { ns, running } = await settled();
   const set = await cluster.apply(podCliqueSet(ns, "set", { annotations: { queue: "a" } }));
   const gang = await cluster.apply(podGang(set, "gang", { annotations: { own: "x" } }));
   await expect.poll(() => cluster.annotations(gang)).toEqual({ own: "x", queue: "a" });
 
+  await expect.poll(() => running.results(gang).at(-1)?.outcome).toBe("unchanged");
+
   const ofSets = (request) => request.path.endsWith("/podcliquesets");
-  const gap = cluster.proxy.intercept(ofSets, ({ cut }) => cut(), Infinity);
+  const held = new Promise((resolve) => cluster.proxy.intercept(ofSets, ({ forward }) => resolve(forward)));
   cluster.proxy.cutWatches();
   await cluster.delete(set);
   // A changed schema restarts the kind's cache, and with it the history that a watch could resume from.
@@ -86,10 +95,11 @@ it("notices a deletion in the gap of an expired watch", async () => {
       return object.code;
   }
   await expect.poll(() => firstEvent().catch(() => {})).toBe(410);
+  const resume = await held;
   cluster.proxy.requests = [];
-  gap.left = 0;
+  await resume();
   await expect.poll(() => cluster.annotations(gang)).toEqual({ own: "x" });
-  expect(cluster.proxy.requests.filter(ofSets).map(isWatch).slice(0, 2)).toEqual([true, false]);
+  expect(cluster.proxy.requests.filter(ofSets).map(isWatch)[0]).toBe(false);
 });
 
 it.each([429, 500])("comes through a burst of %i", async (status) => {

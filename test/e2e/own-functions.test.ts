@@ -163,10 +163,15 @@ it.each([
   ],
   ["an undeclared read", () => definedAs("want: (_, read) => read(NAMESPACE)"), 1, "not among its sources"],
   ["no return value", () => definedAs("want() {}"), 1, "must return { fields }"],
-  ["a want that throws", () => definedAs('want() { throw new Error("oops") }'), 1, "failed: oops"],
+  [
+    "a want that throws",
+    () => definedAs('want() { throw new Error("oops") }'),
+    1,
+    /failed: oops, at .*mine\.mjs:\d+/,
+  ],
 ])("explains %s, and writes nothing", async (_, file, expectedCode, message) => {
   await cluster.configure({ mine: {} });
   const { code, stdout, stderr } = await cluster.cli(["invoke", "mine", "ns/default", "--functions", file()]);
-  expect(stdout + stderr).toContain(message);
+  expect(stdout + stderr).toMatch(message);
   expect([code, cluster.proxy.writes]).toEqual([expectedCode, []]);
 });

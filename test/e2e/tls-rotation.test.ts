@@ -2,7 +2,7 @@ import { expect, it } from "vitest";
 import { fingerprintOf, makeCa } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
 import { deployment, namespace } from "../support/objects.js";
-import { caSecret, copyIn, SOURCE, trustOn, trustSource } from "../support/trust.js";
+import { caSecret, copyIn, trustOn, trustSource } from "../support/trust.js";
 
 const cluster = useCluster({ crds: () => [] });
 const [ca, next] = [await makeCa("ca"), await makeCa("next")];
@@ -12,14 +12,13 @@ const fingerprints = (trust, ...namespaces) =>
 it("plans the whole chain for the sample payload", async () => {
   await trustOn(cluster, ca.pem);
   await cluster.apply(namespace("ml", { labels: { team: "ml" } }));
-  await cluster.configure({
-    tlsConfig: { source: SOURCE, namespaceSelector: { matchLabels: { team: "ml" } } },
-  });
   const { stdout } = await cluster.cli([
     "invoke",
     "tls-config",
     "test/payloads/tls-config.reference.json",
     "--dry-run",
+    "--config",
+    "test/payloads/settings.yaml",
   ]);
   expect(stdout).toMatch(
     /kubegraft-system\/kubegraft-transport-tls created.*ml\/nvcf-transport-trust-bundle created/s,

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { configMap, controlledBy, deployment, namespace } from "../support/objects.js";
+import { configMap, controlledBy, deployment, namespace, podSpec } from "../support/objects.js";
 
 const cluster = useCluster({ crds: () => [] });
 const NAMESPACE = { apiVersion: "v1", kind: "Namespace" };
@@ -110,4 +110,40 @@ it.each(["from", "to"])("says so when the kind in %s is unknown", async (end) =>
   const { code, stdout } = await cluster.cli(["run", "--once"]);
   expect(stdout.match(/does not serve Deploymnet in apps\/v1.*did you mean Deployment\?/g)).toHaveLength(1);
   expect(code).toBe(1);
+});
+
+it("does not change a label by which a controller may find its pod", async () => {
+  await rules({ from: NAMESPACE, to: { apiVersion: "v1", kind: "Pod" }, labels: ["team", "cost"] });
+  const ns = await cluster.namespace({ labels: { team: "a", cost: "1" } });
+  const ownerReferences = controlledBy(await cluster.apply(deployment(ns, "web")));
+  const metadata = { namespace: ns, name: "web", labels: { team: "b" }, ownerReferences };
+  const pod = await cluster.apply({ apiVersion: "v1", kind: "Pod", metadata, spec: podSpec });
+  expect((await cluster.reconcile("propagate", pod)).warnings).toEqual([
+    expect.stringContaining("the label team keeps its own value"),
+  ]);
+  expect(await cluster.labels(pod)).toEqual({ team: "b", cost: "1" });
+});
+
+it("lets no odd owner reference stop the rest of a batch", async () => {
+  await rules({ from: DEPLOYMENT, to: CONFIG_MAP, labels: ["a"] });
+  const ns = await cluster.namespace();
+  const owners = await cluster.applyAll(
+    Array.from({ length: 15 }, (_, index) => deployment(ns, `web-${index}`, { labels: { a: "1" } })),
+  );
+  const odd = { ...owners[0], metadata: { name: "..", uid: "1" } };
+  const children = await cluster.applyAll(
+    [odd, ...owners].map((owner, index) =>
+      configMap(ns, `child-${index}`, {}, { ownerReferences: controlledBy(owner) }),
+    ),
+  );
+  const results = await cluster.invoke("propagate", ...children);
+  expect(results.map(({ outcome }) => outcome)).toEqual(["rejected", ...owners.map(() => "patched")]);
+});
+
+it("writes nothing, not even an Event, for a reference that cannot be read", async () => {
+  await rules({ from: NAMESPACE, to: CONFIG_MAP, labels: ["a"] });
+  expect(await cluster.reconcile("propagate", configMap(undefined, "forged"))).toMatchObject({
+    outcome: "rejected",
+  });
+  expect(cluster.proxy.requests.filter(({ method }) => method !== "GET")).toEqual([]);
 });

@@ -145,6 +145,20 @@ describe("releases what it owns, and leaves no null or empty map", () => {
     expect(await stored()).toBeUndefined();
   });
 
+  it.each([[{ featureFlags: { Injected: true } }], [{ featureFlags: {}, Injected: true }]])(
+    "but not a key that nobody owns, as a webhook adds it (%#)",
+    async (injected) => {
+      const { service, save, stored, reconcile } = await workload();
+      await save(on);
+      const { managedFields } = (await cluster.get(service)).metadata;
+      await cluster.patch(service, { spec: { workloadConfig: injected } });
+      await cluster.patch(service, { metadata: { managedFields } });
+      await save("");
+      expect((await reconcile()).outcome).toBe("unchanged");
+      expect(await stored()).toEqual(injected);
+    },
+  );
+
   it("but not a flag that another manager took over from us", async () => {
     const { service, save, stored } = await workload();
     await save(on);

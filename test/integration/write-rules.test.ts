@@ -49,6 +49,14 @@ describe("read live, compare first", () => {
     expect(cluster.proxy.writes).toEqual([]);
   });
 
+  it("warns when the server takes a write and does not store it", async () => {
+    const { ns, reconcile } = await governed({ labels: { a: "1" } });
+    cluster.proxy.intercept(isWrite, ({ respond }) => respond(200, ns));
+    expect((await reconcile()).warnings).toEqual([
+      expect.stringContaining("did not store metadata.labels.a"),
+    ]);
+  });
+
   it("reads the settings anew for each invocation", async () => {
     const { ns, want, reconcile } = await governed({ labels: { a: "1" } });
     await reconcile();

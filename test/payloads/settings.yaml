@@ -11,3 +11,7 @@ propagate:
     - from: { apiVersion: v1, kind: Namespace }
       to: { apiVersion: apps/v1, kind: Deployment }
       labels: [team]
+tlsConfig:
+  source: default/tls-source
+  namespaceSelector: { matchLabels: { team: ml } }
+  inject: true

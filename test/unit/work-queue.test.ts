@@ -95,3 +95,13 @@ it("waits for what is in flight when stopped, and starts nothing more", async ()
   expect(await sent()).toEqual(["a"]);
   expect(stopped).toHaveBeenCalled();
 });
+
+it("forgets keys whose objects went while the receiver was down, waiting or in flight", async () => {
+  const { queue, batches, sent } = heldQueue(2);
+  queue.add([..."abc"], "prompt");
+  await sent();
+  for (const key of "abc") queue.forget(key);
+  queue.add(["b"], "prompt");
+  batches[0].refuse(new Error("down"));
+  expect(await sent(500)).toEqual(["ab", "b"]);
+});

@@ -2,18 +2,20 @@ import { safeParse } from "zod/v4/core";
 import { ADMISSIONS } from "../../../functions/index.js";
 import { readPayload } from "../../../shared/events/payload.js";
 import { reportIn } from "../../../shared/events/report-schema.js";
+import { describe } from "../../../shared/kube/objects.js";
 import { Engine, type Trigger } from "../../../shared/reconcile/engine.js";
 import { Preview } from "../../../shared/reconcile/preview.js";
 import type { Report } from "../../../shared/reconcile/report.js";
 import type { FunctionDefinition } from "../../../shared/reconcile/rule.js";
 import { watchesOf } from "../../../shared/reconcile/scope.js";
+import { printable } from "../../../shared/text/display.js";
 import { InputError } from "../../../shared/text/errors.js";
 import { httpUrl, postJson } from "../../cloud/post.js";
 import { fileTokens } from "../../cloud/tokens.js";
 import { type ConnectOptions, clientFor, connectAndLoad, functionNamed } from "../connect.js";
 import { loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
-import { exitCodeOf, printJson, printReport } from "../render.js";
+import { exitCodeOf, noteObserving, printJson, printReport } from "../render.js";
 import { namesAFile, readBodyFile, resolveObject } from "../subject.js";
 import { admit } from "./admit.js";
 
@@ -48,9 +50,17 @@ async function locally(
     typeof event === "string"
       ? readPayload((await resolveObject(event, { ...options, client, known })).ref)
       : event;
-  return new Engine(client, settings).invoke(name, trigger, {
+  noteObserving(loaded.sections.get(name));
+  const report = await new Engine(client, settings).invoke(name, trigger, {
     preview: options.dryRun ? new Preview() : undefined,
   });
+  if (report.results.length === 0)
+    console.error(
+      printable(
+        `No target depends on ${trigger.refs.slice(0, 3).map(describe).join(", ") || "an empty event"}.`,
+      ),
+    );
+  return report;
 }
 
 /** Sends references only. It needs a kubeconfig just for a kind or a namespace that it cannot tell otherwise. */
@@ -61,6 +71,7 @@ async function remotely(
   options: InvokeOptions,
 ): Promise<Report> {
   const url = httpUrl(address, "--url");
+  url.searchParams.set("function", definition.name);
   if (options.dryRun) url.searchParams.set("dryRun", "true");
   const defaults = safeParse(definition.settings, {});
   const known = defaults.success ? watchesOf(definition.rules(defaults.data, { fieldManager: "" })) : [];
