@@ -63,6 +63,8 @@ async function buildFunction(name: string): Promise<void> {
       resolveDir: "infra/cloud",
     },
     entryNames: "index",
+    // Less to parse at a cold start.
+    minify: true,
     // A bundled copy would register the function where the framework's own copy cannot find it.
     external: [FRAMEWORK, GOOGLE_AUTH],
   });

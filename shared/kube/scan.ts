@@ -14,8 +14,9 @@ import { type KubeObject, keyOf, type Name } from "./objects.js";
 /** Below this many objects, single reads are cheaper. */
 export const WORTH_SCANNING = 12;
 
-/** A single read costs about as much as this many listed objects. */
-const LISTED_PER_READ = 16;
+/** A page of this size costs about two single reads. One is tried first wherever the names may lie far apart. */
+const TRIAL_PAGE = 32;
+const LARGEST_PAGE = 500;
 
 /** What it settled, by key: the object, or `undefined` for one that is absent. Other keys are left to the caller. */
 export async function scan(
@@ -30,6 +31,7 @@ export async function scan(
     .filter(({ namespace, name }) => Boolean(namespace) === namespaced && isPathSegment(name))
     .sort((a, b) => (position(a) < position(b) ? -1 : 1));
   let page = await client.page(collection, 1);
+  let thinPages = 0;
   for (;;) {
     const last = position(page.items.at(-1)?.metadata ?? { name: "" });
     const token = page.next === undefined ? undefined : decode(page.next, last);
@@ -41,19 +43,24 @@ export async function scan(
     wanted = wanted.slice(reached.length);
 
     const [first] = wanted;
-    const sparse = page.items.length > 1 && reached.length * LISTED_PER_READ < page.items.length;
-    if (!first || sparse) return settled;
+    const dense = reached.length >= Math.max(2, page.items.length / 8);
+    // A few stragglers must not end it, but names that are scattered throughout are cheaper one by one.
+    if (!first || (!dense && ++thinPages > 3 + names.length / 16)) return settled;
     const next = Buffer.from(JSON.stringify({ ...token, start: position(first) })).toString("base64url");
-    page = await client.page(collection, Math.min(500, wanted.length + 2 * LISTED_PER_READ), next);
+    page = await client.page(
+      collection,
+      dense ? Math.min(LARGEST_PAGE, wanted.length + TRIAL_PAGE) : TRIAL_PAGE,
+      next,
+    );
   }
 }
 
 function decode(token: string, lastKey: string): object | undefined {
   try {
     const content: unknown = JSON.parse(Buffer.from(token, "base64url").toString());
-    return isFields(content) && content.v === "meta.k8s.io/v1" && content.start === `${lastKey}\0`
-      ? content
-      : undefined;
+    if (!isFields(content) || content.v !== "meta.k8s.io/v1") return undefined;
+    // For a cluster-scoped kind, etcd's tokens have a leading slash and the watch cache's do not.
+    return [`${lastKey}\0`, `/${lastKey}\0`].some((start) => start === content.start) ? content : undefined;
   } catch {
     return undefined;
   }

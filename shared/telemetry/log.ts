@@ -29,8 +29,21 @@ export function createLogger(): Logger {
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ severity: label === "warn" ? "WARNING" : label.toUpperCase() }) },
     },
-    { write: (line) => void process.stderr.write(`${render(line.trimEnd())}\n`) },
+    { write: (line) => writeSoon(`${render(line.trimEnd())}\n`) },
   );
+}
+
+let unwritten = "";
+
+/** A report logs hundreds of lines at once, and one write serves them all before anything else runs. */
+function writeSoon(text: string): void {
+  if (!unwritten) {
+    queueMicrotask(() => {
+      process.stderr.write(unwritten);
+      unwritten = "";
+    });
+  }
+  unwritten += text;
 }
 
 function forTerminal(line: string): string {

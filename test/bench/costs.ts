@@ -1,7 +1,7 @@
 /** Counts, which need no rounds: requests and invocations. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { isWatch } from "../support/proxy.js";
-import { range, row, until } from "./rig.js";
+import { PAUSED, range, row, until } from "./rig.js";
 import { bareApplies, mend, TARGETS } from "./throughput.js";
 import { prepare } from "./workloads.js";
 
@@ -27,15 +27,15 @@ export async function costs(cluster, names) {
       (await bridge.metric("latency_seconds_count")) - started,
       edits.length,
     );
-    await bridge.kill();
 
+    await cluster.configure({});
+    await bridge.prints(/no function is on/);
     await bareApplies(cluster, name);
-    let earlier;
-    async function before(paused) {
-      earlier = await paused.metric("latency_seconds_count");
-      proxy.reset();
-    }
-    const { invocations } = await mend(cluster, name, { env: proxy.env, before });
+    const earlier = await bridge.metric("latency_seconds_count");
+    proxy.reset();
+    await mend(cluster, name, bridge);
+    const invocations = await bridge.metric("latency_seconds_count");
+    await bridge.kill();
     row(
       `cost for each changed target, ${name}`,
       `alone ${alone}`,
@@ -53,7 +53,7 @@ export async function idleResync(cluster, names, count) {
     const before = () =>
       Promise.all(["latency_seconds_count", 'results_total.*"unchanged"'].map(bridge.metric));
     // Lifting the brake makes the very sweep that the resync timer does, when we choose.
-    await cluster.configure(settings, { annotations: { "kubegraft.dev/paused": "true" } });
+    await cluster.configure(settings, PAUSED);
     const [invocations, unchanged] = await before();
     proxy.reset();
     await cluster.configure(settings);

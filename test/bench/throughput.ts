@@ -12,7 +12,6 @@ import {
   converged,
   IN_FLIGHT,
   median,
-  PAUSED,
   range,
   ratioOf,
   row,
@@ -40,33 +39,39 @@ export async function bareApplies(cluster, name) {
   );
 }
 
-/** A new process starts under the brake, and is timed from when that is lifted. */
-export async function mend(cluster, name, { args, env, writers, before } = {}) {
-  await cluster.configure(WORKLOADS[name].settings, PAUSED);
-  const bridge = await cluster.bridge(args, env);
-  await before?.(bridge);
+/** Turns the function on in a running bridge, and times its list, its sweep and the echoes. Then it is off again. */
+export async function mend(cluster, name, bridge, writers) {
   const took = await timed(async () => {
     await cluster.configure(WORKLOADS[name].settings);
     await converged(bridge, TARGETS, writers);
   });
-  const invocations = await bridge.metric("latency_seconds_count");
-  await bridge.kill();
-  return { took, invocations };
+  await cluster.configure({});
+  await bridge.prints(/no function is on/);
+  return took;
+}
+
+/** A bridge with no function on, which costs the baseline's turn nothing. */
+export async function resting(cluster, args, env) {
+  await cluster.configure({});
+  return cluster.bridge(args, env);
 }
 
 export async function converge(cluster, names) {
   for (const name of names) {
     await prepare(cluster, name, TARGETS);
+    const bridge = await resting(cluster);
     const [bare, ours] = await alternate([
       () => bareApplies(cluster, name),
-      async () => (await mend(cluster, name)).took,
+      () => mend(cluster, name, bridge),
     ]);
+    await bridge.kill();
     row(`converge, ${name}`, rate(ours), `bare applies ${rate(bare)}`, times(ratioOf(bare, ours)));
   }
 }
 
 export async function usualController(cluster) {
   await prepare(cluster, "namespace-metadata", TARGETS);
+  const bridge = await resting(cluster);
   const [usual, ours] = await alternate([
     async () => {
       const { code, stdout, stderr } = await cluster.node([
@@ -77,8 +82,9 @@ export async function usualController(cluster) {
       if (code !== 0) throw new Error(stderr);
       return Number(stdout);
     },
-    async () => (await mend(cluster, "namespace-metadata")).took,
+    () => mend(cluster, "namespace-metadata", bridge),
   ]);
+  await bridge.kill();
   row("label namespaces", rate(ours), `the usual controller ${rate(usual)}`, times(ratioOf(usual, ours)));
 }
 
@@ -151,11 +157,10 @@ export async function httpSink(cluster, names) {
         },
         { host: "127.0.0.1", port: 0 },
       );
+      const bridge = await resting(cluster, ["bridge", "--sink", `${balancer.url}/{function}`]);
       const bare = await bareApplies(cluster, name);
-      const { took } = await mend(cluster, name, {
-        args: ["bridge", "--sink", `${balancer.url}/{function}`],
-        writers: servers,
-      });
+      const took = await mend(cluster, name, bridge, servers);
+      await bridge.kill();
       await balancer.close();
       return { took, ratio: bare / took };
     };

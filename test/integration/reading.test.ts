@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { beforeAll, expect, it } from "vitest";
-import { CONFIG_MAP, keyOf } from "../../shared/kube/objects.js";
+import { CONFIG_MAP, keyOf, NAMESPACE } from "../../shared/kube/objects.js";
 import { scan } from "../../shared/kube/scan.js";
 import { clientFor, useCluster } from "../support/cluster.js";
 import { configMap, namespace } from "../support/objects.js";
@@ -37,11 +37,16 @@ it("settles each name as a single read would, in any collection", async () => {
   await fc.assert(property, { numRuns: 40 });
 });
 
-it("skips to a run of names at the end of a collection", async () => {
-  const wanted = present.filter((each) => each.namespace === "b");
+it("skips to a run of names at the end of a collection, past a straggler", async () => {
+  const wanted = [present[20], ...present.filter((each) => each.namespace === "b")];
   const settled = await scan(clientFor(cluster.kubeconfig), CONFIG_MAP, wanted);
   expect(settled.size).toBe(wanted.length);
-  expect(cluster.proxy.requests.map(({ query }) => Number(query.limit))).toEqual([1, wanted.length + 32]);
+  expect(cluster.proxy.requests.map(({ query }) => Number(query.limit))).toEqual([
+    1,
+    32,
+    32,
+    wanted.length - 1,
+  ]);
 });
 
 it("settles nothing, and so concludes nothing, from a continue token that it does not understand", async () => {
@@ -51,4 +56,14 @@ it("settles nothing, and so concludes nothing, from a continue token that it doe
     ({ respond }) => respond(200, { ...firstPage, metadata: { continue: "opaque" } }),
   );
   expect(await scan(clientFor(cluster.kubeconfig), CONFIG_MAP, all)).toEqual(new Map());
+});
+
+it("reads a cluster-scoped kind by the page too, from the middle of its collection", async () => {
+  const made = await cluster.applyAll(
+    Array.from({ length: 200 }, (_, index) => namespace(`n-${100 + index}`)),
+  );
+  const wanted = made.slice(50, 150).map(({ metadata: { name } }) => ({ name }));
+  const settled = await scan(clientFor(cluster.kubeconfig), NAMESPACE, wanted);
+  expect([...settled.values()].map(({ metadata: { name } }) => ({ name }))).toEqual(wanted);
+  expect(cluster.proxy.requests).toHaveLength(3);
 });
