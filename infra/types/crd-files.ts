@@ -3,7 +3,7 @@ import { kindName } from "../../shared/kube/names.js";
 import { fieldOf, formatPath } from "../../shared/merge/paths.js";
 import { InputError } from "../../shared/text/errors.js";
 import { fileLabel, MIB, readTextFile } from "../../shared/text/files.js";
-import { describeIssue } from "../../shared/yaml/read.js";
+import { checked } from "../../shared/text/issues.js";
 import { parseDocuments, toValue, yamlError } from "../../shared/yaml/tree.js";
 
 const LIMITS = { bytes: 32 * MIB, levels: 128, values: 2_000_000 };
@@ -67,11 +67,9 @@ export async function readCrdFile(path: string): Promise<Crd[]> {
     return (Array.isArray(items) ? items : [document])
       .filter((item) => fieldOf(item, "kind") === "CustomResourceDefinition")
       .map((item) => {
-        const { data, error } = crd.safeParse(item, { error: describeIssue });
-        if (data) return data;
-        const [issue] = error?.issues ?? [];
-        const field = formatPath(issue?.path.filter((step) => typeof step !== "symbol") ?? []);
-        throw yamlError(where, node.line, `in this CRD, ${field} ${issue?.message}`);
+        const result = checked(crd, item);
+        if (result.ok) return result.data;
+        throw yamlError(where, node.line, `in this CRD, ${formatPath(result.path)} ${result.problem}`);
       });
   });
   if (crds.length === 0) throw new InputError(`${where} holds no CustomResourceDefinition`);

@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { namespaceName } from "../merge/metadata-keys.js";
 import { formatPath } from "../merge/paths.js";
 import { InputError } from "../text/errors.js";
-import { describeIssue } from "../yaml/read.js";
+import { checked } from "../text/issues.js";
 import type { Pod, Verdict } from "./definition.js";
 
 const API_VERSION = "admission.k8s.io/v1";
@@ -40,11 +40,11 @@ const reviewSchema = z.object({
 export type Review = { uid: string; pod?: Pod };
 
 function parsed<S extends z.core.$ZodType>(schema: S, value: unknown, at: string[]): z.output<S> {
-  const result = z.safeParse(schema, value, { error: describeIssue });
-  if (result.success) return result.data;
-  const [issue] = result.error.issues;
-  const path = formatPath([...at, ...(issue?.path.filter((step) => typeof step !== "symbol") ?? [])]);
-  throw new InputError(`the payload is not an AdmissionReview: ${path || "it"} ${issue?.message}`);
+  const result = checked(schema, value);
+  if (result.ok) return result.data;
+  throw new InputError(
+    `the payload is not an AdmissionReview: ${formatPath([...at, ...result.path]) || "it"} ${result.problem}`,
+  );
 }
 
 export function readReview(body: unknown): Review {

@@ -7,7 +7,7 @@ import { type Fields, fieldOf, formatPath, isFields } from "../merge/paths.js";
 import type { Trigger } from "../reconcile/engine.js";
 import { InputError } from "../text/errors.js";
 import { decodeText, MIB, tooLarge } from "../text/files.js";
-import { describeIssue } from "../yaml/read.js";
+import { checked } from "../text/issues.js";
 
 export const MAX_REFERENCES = 1000;
 export const MAX_BODY_BYTES = 4 * MIB;
@@ -107,16 +107,13 @@ function referenceIn(value: unknown, at: (string | number)[]): Ref {
     isFields(value) && isFields(metadata)
       ? { ...value, name: metadata.name, namespace: metadata.namespace }
       : value;
-  const { data, error } = reference.safeParse(named, { error: describeIssue });
-  if (data) return refTo(data, { name: data.name, namespace: data.namespace ?? undefined });
-  const [issue] = error?.issues ?? [];
-  const field = String(issue?.path[0] ?? "");
-  const path = [
-    ...at,
-    ...(isFields(metadata) && field.startsWith("name") ? ["metadata"] : []),
-    ...(field ? [field] : []),
-  ];
-  throw new InputError(`the payload's ${formatPath(path)} ${issue?.message}`);
+  const result = checked(reference, named);
+  if (result.ok)
+    return refTo(result.data, { name: result.data.name, namespace: result.data.namespace ?? undefined });
+  const inMetadata = isFields(metadata) && String(result.path[0]).startsWith("name");
+  throw new InputError(
+    `the payload's ${formatPath([...at, ...(inMetadata ? ["metadata"] : []), ...result.path])} ${result.problem}`,
+  );
 }
 
 function unrecognised(): InputError {

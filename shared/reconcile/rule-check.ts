@@ -2,7 +2,7 @@
 import * as z from "zod/mini";
 import { apiVersion, kindName } from "../kube/names.js";
 import { formatPath, isFields } from "../merge/paths.js";
-import { describeIssue } from "../yaml/read.js";
+import { checked } from "../text/issues.js";
 
 const callable = z.custom((value) => typeof value === "function", "must be a function");
 const paths = z.array(z.array(z.unknown()).check(z.minLength(1)));
@@ -33,11 +33,8 @@ const rules = z.array(
 );
 
 export function problemInRules(given: unknown): string | undefined {
-  const [issue] = rules.safeParse(given, { error: describeIssue }).error?.issues ?? [];
-  return (
-    issue &&
-    `${formatPath(["rules", ...issue.path.filter((step) => typeof step !== "symbol")])} ${issue.message}`
-  );
+  const result = checked(rules, given);
+  return result.ok ? undefined : `${formatPath(["rules", ...result.path])} ${result.problem}`;
 }
 
 export function isWant(value: unknown): boolean {

@@ -3,9 +3,9 @@
  * text is. An object's unknown keys are errors unless it is a `looseObject`, and `key:` with no value is unset.
  */
 import type * as core from "zod/v4/core";
-import { safeParse } from "zod/v4/core";
 import { formatPath } from "../merge/paths.js";
 import { quoted } from "../text/display.js";
+import { checked } from "../text/issues.js";
 import { didYouMean } from "../text/suggest.js";
 import { isNull, parseDocument, toValue, type YamlNode, yamlError } from "./tree.js";
 
@@ -26,15 +26,12 @@ export function emptyMap(line: number): YamlNode {
 }
 
 export function readNode<S extends core.$ZodType>(node: YamlNode, schema: S, place: Place): core.output<S> {
-  const result = safeParse(schema, shaped(node, schema, place), { error: describeIssue });
-  if (result.success) return result.data;
-  const [issue] = result.error.issues;
-  const path = issue?.path.filter((step) => typeof step !== "symbol") ?? [];
-  const message = issue?.code === "invalid_key" ? issue.issues[0]?.message : issue?.message;
+  const result = checked(schema, shaped(node, schema, place));
+  if (result.ok) return result.data;
   throw problemAt(
-    { ...place, path: [...place.path, ...path] },
-    lineAt(node, path),
-    message ?? "is not valid",
+    { ...place, path: [...place.path, ...result.path] },
+    lineAt(node, result.path),
+    result.problem,
   );
 }
 
@@ -94,38 +91,3 @@ const BOOLEANS = new Map([
   ...["true", "yes", "on"].map((word) => [word, true] as const),
   ...["false", "no", "off"].map((word) => [word, false] as const),
 ]);
-
-const EXPECTED: Record<string, string> = {
-  boolean: "true or false",
-  string: "text",
-  array: "a list",
-  object: "a map",
-  record: "a map",
-  int: "a whole number",
-};
-
-/** Messages that read on from the field's path. */
-export function describeIssue(issue: core.$ZodRawIssue): string {
-  if (issue.input === undefined) return "is required";
-  const found = `, not ${describeValue(issue.input)}`;
-  switch (issue.code) {
-    case "invalid_type":
-      return `must be ${EXPECTED[issue.expected] ?? `a ${issue.expected}`}${found}`;
-    case "invalid_value":
-      return `must be ${issue.values.length > 1 ? "one of " : ""}${issue.values.join(", ")}${found}`;
-    case "too_small":
-      return `is too ${issue.origin === "number" ? "small" : "short"}: the least is ${issue.minimum}`;
-    case "too_big":
-      return `is too ${issue.origin === "number" ? "large" : "long"}: the most is ${issue.maximum}`;
-    case "invalid_format":
-      return `must ${issue.pattern ? `match ${issue.pattern}` : `be a valid ${issue.format}`}${found}`;
-    default:
-      return "is not valid";
-  }
-}
-
-function describeValue(value: unknown): string {
-  if (typeof value === "string") return quoted(value);
-  if (value === null) return "empty";
-  return Array.isArray(value) ? "a list" : typeof value === "object" ? "a map" : String(value);
-}
