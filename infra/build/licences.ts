@@ -1,7 +1,7 @@
-import { readdir, readFile } from "node:fs/promises";
+import { readdir, readFile, writeFile } from "node:fs/promises";
 
-/** The licence texts of the packages whose files went into a bundle, which must travel with it. */
-export async function licencesOf(inputs: string[]): Promise<string> {
+/** Puts the licences of the packages whose files went into a bundle beside it, since they must travel with it. */
+export async function writeLicences(outdir: string, inputs: string[]): Promise<void> {
   const folders = new Set(
     inputs.flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
   );
@@ -10,5 +10,6 @@ export async function licencesOf(inputs: string[]): Promise<string> {
     const file = (await readdir(folder)).find((entry) => /^licen[cs]e/i.test(entry));
     return `${name} ${version} (${license})\n\n${file ? await readFile(`${folder}/${file}`, "utf8") : ""}`;
   });
-  return (await Promise.all(sections)).join(`\n${"-".repeat(80)}\n`);
+  const text = (await Promise.all(sections)).join(`\n${"-".repeat(80)}\n`);
+  await writeFile(`${outdir}/THIRD_PARTY_LICENSES`, text);
 }

@@ -1,11 +1,7 @@
-import { createRequire } from "node:module";
-import type * as Framework from "@google-cloud/functions-framework";
+import { http } from "@google-cloud/functions-framework";
 import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
 import { camelCase } from "../../shared/reconcile/rule.js";
 import { standaloneHandler } from "./standalone.js";
-
-// The framework has loaded itself already. An import would first parse it again, to find its exports.
-const { http }: typeof Framework = createRequire(import.meta.url)("@google-cloud/functions-framework");
 
 /** A deployable folder's entry point. */
 export function register(name: string): void {

@@ -1,0 +1,17 @@
+import { type BuildOptions, build } from "esbuild";
+
+/** Never bundled, so that it loads only on the real cloud path. */
+export const GOOGLE_AUTH = "google-auth-library";
+
+/** Bundles for the oldest Node that we support, and gives the files that went in. */
+export async function bundle(options: BuildOptions): Promise<string[]> {
+  const { metafile } = await build({
+    bundle: true,
+    platform: "node",
+    target: "node20.19",
+    logLevel: "warning",
+    ...options,
+    metafile: true,
+  });
+  return Object.keys(metafile.inputs);
+}

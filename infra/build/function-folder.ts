@@ -1,0 +1,68 @@
+/**
+ * One deployable folder, shaped for a quick cold start: minified CommonJS, named `.cjs`. For any other name
+ * functions-framework first loads a package.json reader, which takes as long as loading the function.
+ */
+import { writeFile } from "node:fs/promises";
+import type { BuildOptions, Plugin } from "esbuild";
+import manifest from "../../package.json" with { type: "json" };
+import { camelCase } from "../../shared/reconcile/rule.js";
+import { bundle, GOOGLE_AUTH } from "./bundle.js";
+import { writeLicences } from "./licences.js";
+import { slimClient } from "./slim-client.js";
+
+const FRAMEWORK = "@google-cloud/functions-framework";
+const MAIN = "index.cjs";
+
+/** Large and seldom needed, so each has a file of its own. They share no state with the main file. */
+const ON_DEMAND = [
+  {
+    imported: "./open-telemetry.js",
+    entry: "shared/telemetry/open-telemetry.ts",
+    file: "open-telemetry.cjs",
+  },
+  { imported: "@kubernetes/client-node", entry: "@kubernetes/client-node", file: "auth-plugins.cjs" },
+];
+
+const onDemand: Plugin = {
+  name: "on-demand",
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /./ }, ({ kind, path }) => {
+      const part = kind === "dynamic-import" && ON_DEMAND.find(({ imported }) => imported === path);
+      return part ? { path: `./${part.file}`, external: true } : undefined;
+    }),
+};
+
+const OPTIONS: BuildOptions = {
+  format: "cjs",
+  minify: true,
+  // `require` needs no second module loader.
+  supported: { "dynamic-import": false },
+  plugins: [onDemand, slimClient],
+  // A bundled framework would register the function where the running one cannot find it.
+  external: [FRAMEWORK, GOOGLE_AUTH],
+};
+
+export async function buildFunction(name: string): Promise<void> {
+  const folder = `dist/functions/${name}`;
+  const contents = `import { register } from "./register.ts"; register("${name}");`;
+  const inputs = await Promise.all([
+    bundle({ ...OPTIONS, stdin: { contents, resolveDir: "infra/cloud" }, outfile: `${folder}/${MAIN}` }),
+    ...ON_DEMAND.map(({ entry, file }) =>
+      bundle({ ...OPTIONS, entryPoints: [entry], outfile: `${folder}/${file}` }),
+    ),
+  ]);
+  await writeLicences(folder, inputs.flat());
+  const description = {
+    name: `kubegraft-${name}`,
+    version: manifest.version,
+    private: true,
+    license: manifest.license,
+    main: MAIN,
+    scripts: { start: `functions-framework --target=${camelCase(name)}` },
+    dependencies: {
+      [FRAMEWORK]: manifest.devDependencies[FRAMEWORK],
+      [GOOGLE_AUTH]: manifest.dependencies[GOOGLE_AUTH],
+    },
+  };
+  await writeFile(`${folder}/package.json`, `${JSON.stringify(description, null, 2)}\n`);
+}
