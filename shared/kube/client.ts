@@ -21,6 +21,9 @@ export type WatchEvent = { type: string; object: KubeObject & { code?: number } 
 /** Small pages keep peak memory low, at little cost in time. */
 const PAGE_SIZE = 250;
 
+/** Version 0 means any too, but the server then ignores the page size. */
+const ANY_VERSION = { resourceVersion: "1", resourceVersionMatch: "NotOlderThan" };
+
 export class KubeClient {
   readonly transport: Transport;
   readonly discovery: Discovery;
@@ -41,26 +44,18 @@ export class KubeClient {
     }
   }
 
-  async page<T>(collection: Collection<T>, limit: number, next?: string): Promise<Page<T>> {
-    type List = { items: Live<T>[] | null; metadata: { resourceVersion: string; continue?: string } };
-    const call = await this.callForAll("list", collection, { limit, continue: next });
-    const { body } = await this.transport
-      .call<List>({ ...call, accept: acceptFor(collection, "List") })
-      .catch((error: unknown) => rethrow(error, collection));
-    return {
-      items: (body.items ?? []).map((item) => identified(item, collection)),
-      resourceVersion: body.metadata.resourceVersion,
-      next: body.metadata.continue || undefined,
-    };
+  page<T>(collection: Collection<T>, limit: number, next?: string): Promise<Page<T>> {
+    return this.list(collection, { limit, continue: next });
   }
 
-  async *pages<T>(collection: Collection<T>): AsyncGenerator<Page<T>> {
-    let next: string | undefined;
-    do {
-      const page = await this.page(collection, PAGE_SIZE, next);
+  /** With `mayLag`, the server answers from its cache, which costs it far less and may be a little behind. */
+  async *pages<T>(collection: Collection<T>, { mayLag = false } = {}): AsyncGenerator<Page<T>> {
+    let page = await this.list(collection, { limit: PAGE_SIZE, ...(mayLag && ANY_VERSION) });
+    yield page;
+    while (page.next) {
+      page = await this.page(collection, PAGE_SIZE, page.next);
       yield page;
-      next = page.next;
-    } while (next);
+    }
   }
 
   /** One watch request. The server ends it after `seconds`; silence past that is a dead connection. */
@@ -120,6 +115,19 @@ export class KubeClient {
   async delete(kind: Kind, { metadata }: KubeObject): Promise<void> {
     const preconditions = { uid: metadata.uid, resourceVersion: metadata.resourceVersion };
     await this.callOn("delete", kind, metadata, { method: "DELETE", body: { preconditions } });
+  }
+
+  private async list<T>(collection: Collection<T>, query: ApiCall["query"]): Promise<Page<T>> {
+    type List = { items: Live<T>[] | null; metadata: { resourceVersion: string; continue?: string } };
+    const call = await this.callForAll("list", collection, query);
+    const { body } = await this.transport
+      .call<List>({ ...call, accept: acceptFor(collection, "List") })
+      .catch((error: unknown) => rethrow(error, collection));
+    return {
+      items: (body.items ?? []).map((item) => identified(item, collection)),
+      resourceVersion: body.metadata.resourceVersion,
+      next: body.metadata.continue || undefined,
+    };
   }
 
   private async callOn<T>(verb: string, kind: Kind, name: Name, call: Partial<ApiCall>) {

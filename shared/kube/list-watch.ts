@@ -2,6 +2,7 @@
  * Follows a collection until aborted, through every fault.
  *
  * - It lists, then watches from that version, and resumes a broken watch where it left off.
+ * - The first list may lag, since the watch makes up the rest. A later one is current, so nothing goes back in time.
  * - When the version has expired, or after an outage, it lists again. Objects that the new list lacks were deleted in the gap.
  * - Failures back off, and so do watches that end at once.
  */
@@ -38,11 +39,14 @@ export async function listAndWatch(
 ): Promise<void> {
   let version: string | undefined;
   let failures = 0;
+  let lists = 0;
 
   async function list(): Promise<string> {
     let listVersion = "";
+    // A server whose cache is still filling would refuse a list by name.
+    const mayLag = lists++ === 0 && !collection.name;
     follower.listing();
-    for await (const page of client.pages(collection)) {
+    for await (const page of client.pages(collection, { mayLag })) {
       signal.throwIfAborted();
       for (const object of page.items) follower.found(object);
       listVersion = page.resourceVersion;
