@@ -37,6 +37,22 @@ export function readFlags(text: string, known: string[], where: string): Flags |
   return { flags, warnings };
 }
 
+const MOST_REMEMBERED = { texts: 1000, length: 2000 };
+
+/** `readFlags`, which parses a text once: namespaces tend to share theirs, and every echo reads it again. */
+export function flagsReader(known: string[]): (text: string, where: string) => Flags | undefined {
+  const remembered = new Map<string, Flags>();
+  return (text, where) => {
+    const config = remembered.get(text) ?? readFlags(text, known, where);
+    // A warning names its own ConfigMap.
+    if (config?.warnings.length === 0 && text.length <= MOST_REMEMBERED.length) {
+      if (remembered.size >= MOST_REMEMBERED.texts) remembered.clear();
+      remembered.set(text, config);
+    }
+    return config;
+  };
+}
+
 function entriesOf(node: YamlNode | undefined) {
   return node?.type === "map" ? [...node.entries] : [];
 }

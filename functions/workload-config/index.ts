@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { CONFIG_MAP, describe, type Kind, type Live, refTo } from "../../shared/kube/objects.js";
 import { isDnsLabel } from "../../shared/merge/metadata-keys.js";
 import { defineFunction, defineRule, type Want } from "../../shared/reconcile/rule.js";
-import { readFlags } from "./flags.js";
+import { flagsReader } from "./flags.js";
 import type { MiniServiceV1Alpha1 } from "./kinds.generated.js";
 
 const MINI_SERVICE: Kind<MiniServiceV1Alpha1> = {
@@ -40,6 +40,7 @@ export const workloadConfig = defineFunction({
     // Under a name that NVCA uses too, a value with no ConfigMap behind it may be NVCA's own.
     const ourOwnName = fieldManager === "kubegraft-workload-config";
     const withNoConfigMap = ourOwnName ? NOTHING : { keep: `its namespace has no ConfigMap ${NAME}` };
+    const flagsIn = flagsReader(known);
     return [
       defineRule({
         target: { ...MINI_SERVICE, reads: [["spec", "namespace"]] },
@@ -52,7 +53,7 @@ export const workloadConfig = defineFunction({
           const where = `${describe(refTo(source, source.metadata))}, ${KEY}`;
           if (source.binaryData?.[KEY] !== undefined)
             return { reject: `${where} is not UTF-8 text; save it as UTF-8` };
-          const config = readFlags(source.data?.[KEY] ?? "", known, where);
+          const config = flagsIn(source.data?.[KEY] ?? "", where);
           if (!config) return NOTHING;
           return {
             fields: { spec: { workloadConfig: { featureFlags: config.flags } } },

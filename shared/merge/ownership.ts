@@ -30,10 +30,11 @@ function keyOf(step: Step): string {
 
 /** A tree's branches. The key `.` only says that the node itself is owned too. */
 export function branchesOf(tree: unknown): [Step, Fields][] {
-  if (!isFields(tree)) return [];
-  return Object.entries(tree).flatMap(([key, child]): [Step, Fields][] =>
-    key !== "." && isFields(child) ? [[stepOf(key), child]] : [],
-  );
+  const branches: [Step, Fields][] = [];
+  for (const [key, child] of isFields(tree) ? Object.entries(tree) : []) {
+    if (key !== "." && isFields(child)) branches.push([stepOf(key), child]);
+  }
+  return branches;
 }
 
 export function subtreeAt(tree: unknown, path: Path): unknown {

@@ -36,6 +36,23 @@ async function workload(settings = {}) {
   };
 }
 
+it("names each ConfigMap in its own warnings and errors, though their texts are equal", async () => {
+  for (const { ns, save } of [await workload(), await workload()]) {
+    expect((await save({ featureFlags: { Other: true } })).warnings).toEqual([
+      expect.stringContaining(`${ns}/`),
+    ]);
+    expect((await save({ featureFlags: { [FLAG]: 3 } })).reason).toContain(`${ns}/`);
+  }
+});
+
+it("judges the same text afresh when the known flags change", async () => {
+  const { save, stored } = await workload({ flags: ["Other"] });
+  await save({ featureFlags: { Other: true } });
+  expect(await stored()).toEqual({ featureFlags: { Other: true } });
+  await cluster.configure({ workloadConfig: {} });
+  expect((await save({ featureFlags: { Other: true } })).warnings.join()).toContain("unknown flag");
+});
+
 it("applies exactly the workload config, and owns exactly that", async () => {
   const { ns, service, save } = await workload();
   expect((await save(on)).changes).toEqual([{ path: `spec.workloadConfig.featureFlags.${FLAG}`, to: true }]);
