@@ -1,5 +1,5 @@
 import { EventEmitter } from "node:events";
-import { describe, type Kind, nameFromKey, refTo } from "../../shared/kube/objects.js";
+import { describe, type Kind, nameFromKey, type Ref, refTo } from "../../shared/kube/objects.js";
 import { retrying } from "../../shared/kube/retry.js";
 import { recordWarning } from "../../shared/kube/warnings.js";
 import type { Section, Settings } from "../../shared/settings/settings.js";
@@ -114,8 +114,8 @@ export class Bridge {
     const outbox = this.outboxes.get(name) ?? new Outbox(name, this.context);
     this.outboxes.set(name, outbox);
     return rules.map((rule) => {
-      const changed = (keys: string[]) =>
-        outbox.add(rule.target, keys, keys.length > FAN_OUT ? "bulk" : "prompt");
+      const changed = (keys: string[], cause?: Ref) =>
+        outbox.add(rule.target, keys, keys.length > FAN_OUT ? "bulk" : "prompt", cause);
       const fights = new FightBreaker({
         due: (key) => changed([key]),
         held: this.fightReporter(name, rule.target),

@@ -12,6 +12,7 @@ export type OutboxOptions = { sink: Sink; log: Logger; signals: Signals; concurr
 /** One function's queue, and its way to the sink. Each function has its own, so that none holds up another. */
 export class Outbox {
   readonly queue: WorkQueue;
+  private cause?: Ref;
 
   constructor(
     private readonly name: string,
@@ -30,7 +31,8 @@ export class Outbox {
     });
   }
 
-  add(kind: Kind, keys: string[], lane: Lane): void {
+  add(kind: Kind, keys: string[], lane: Lane, cause?: Ref): void {
+    this.cause = cause;
     this.queue.add(
       keys.map((key) => entryFor(kind, key)),
       lane,
@@ -43,10 +45,12 @@ export class Outbox {
 
   private publish(targets: Ref[]): Promise<Result[]> {
     const { sink, signals } = this.options;
+    const { cause } = this;
+    this.cause = undefined;
     const attributes = { "kubegraft.function": this.name, "kubegraft.targets": targets.length };
     return traced(`publish ${this.name}`, { kind: "producer", attributes }, async (span) => {
       try {
-        const results = await sink.publish(this.name, targets, span.traceparent);
+        const results = await sink.publish(this.name, targets, span.traceparent, cause);
         signals.emit("published", this.name, targets.length, results);
         return results;
       } catch (error) {

@@ -1,7 +1,7 @@
 import type { Collection, KubeClient } from "../../shared/kube/client.js";
 import { hasStatus, UnknownKindError } from "../../shared/kube/errors.js";
 import { type Follower, listAndWatch } from "../../shared/kube/list-watch.js";
-import { type KubeObject, keyOf } from "../../shared/kube/objects.js";
+import { type KubeObject, keyOf, type Ref, refTo } from "../../shared/kube/objects.js";
 import type { Logger } from "../../shared/telemetry/log.js";
 import { messageOf } from "../../shared/text/errors.js";
 import type { RuleIndex, Tracker } from "./rule-index.js";
@@ -10,7 +10,7 @@ import type { Signals } from "./signals.js";
 /** One rule, and where its targets go. */
 export type Subscription = {
   index: RuleIndex;
-  changed(targets: string[]): void;
+  changed(targets: string[], cause: Ref): void;
   sweep(routine?: boolean): void;
 };
 
@@ -93,7 +93,7 @@ class Feed implements Follower {
   changed(object: KubeObject, deleted: boolean): void {
     for (const member of this.members) {
       const targets = this.update(member, keyOf(object.metadata), deleted ? undefined : object);
-      if (targets.length > 0) member.subscription.changed(targets);
+      if (targets.length > 0) member.subscription.changed(targets, refTo(object, object.metadata));
     }
   }
 

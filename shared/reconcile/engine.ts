@@ -15,7 +15,13 @@ import { camelCase } from "./rule.js";
 import { declares, watchesOf, wholeTarget } from "./scope.js";
 
 /** The bridge names `targets`. People and other tools name what `changed`, and the rules are followed from there. */
-export type Trigger = { type: "targets" | "changed"; refs: Ref[]; traceparent?: string };
+export type Trigger = {
+  type: "targets" | "changed";
+  refs: Ref[];
+  traceparent?: string;
+  /** An object that the targets probably depend on. It is only read sooner, and decides nothing. */
+  cause?: Ref;
+};
 
 export type InvokeOptions = {
   /** Makes it a dry run. Share one between invocations so that each sees what the earlier ones planned. */
@@ -79,7 +85,7 @@ export class Engine {
     const { deadline = Infinity, progress } = options;
     const reads = { client: this.client, limit: pLimit(REQUESTS_IN_FLIGHT), preview: options.preview };
     const early = new Reader(reads);
-    if (trigger.type === "targets") prefetch(this.settings.latest?.sections.get(name), trigger.refs, early);
+    if (trigger.type === "targets") prefetch(this.settings.latest?.sections.get(name), trigger, early);
 
     const { sections, paused } = await retrying(() => this.settings.load(), deadline);
     const section = sections.get(name);
@@ -108,11 +114,15 @@ export class Engine {
   }
 }
 
-/** Starts reading targets beside the settings, on the guess that those are as they were last time. */
-function prefetch(section: Section | undefined, refs: Ref[], reader: Reader): void {
+/** Starts reading beside the settings, on the guess that those are as they were last time. */
+function prefetch(section: Section | undefined, { refs, cause }: Trigger, reader: Reader): void {
   for (const rule of section?.rules ?? []) {
     const target = wholeTarget(rule);
-    for (const ref of refs) if (declares(target, ref)) reader.get(target, ref).catch(() => {});
+    const own = refs.filter((ref) => declares(target, ref));
+    for (const ref of own) reader.get(target, ref).catch(() => {});
+    // Without `of`, a rule picks among its sources, and a Secret that it would not pick must stay unread.
+    const source = own.length > 0 && cause && rule.sources?.find((each) => each.of && declares(each, cause));
+    if (source) reader.get(source, cause).catch(() => {});
   }
 }
 

@@ -36,7 +36,7 @@ export async function loneChanges(cluster, name, indices) {
       await cluster.apply(touch(index, on));
       samples.push((await patched) - start);
       // Alone means that the last change's echo is over too.
-      await sleep(10);
+      await sleep(40);
     }
   }
   stop();

@@ -129,6 +129,43 @@ it("finds a ConfigMap's MiniService without listing any", async () => {
   ).toEqual([]);
 });
 
+it("reads a changed source beside its target, and only once", async () => {
+  const ns = await cluster.namespace();
+  const service = await cluster.apply(miniService(unique("ms"), nvcaSpec(ns)));
+  const running = await cluster.run();
+  await expect.poll(() => running.results(service)).not.toEqual([]);
+  cluster.proxy.reset();
+  const ofService = (request) => request.path.endsWith(service.metadata.name);
+  const held = new Promise((resolve) =>
+    cluster.proxy.intercept(ofService, ({ forward }) => resolve(forward)),
+  );
+  const sourceReads = (requests) => requests.filter(({ path }) => path.includes(`/${ns}/configmaps/`));
+  await cluster.apply(flagged(ns, true));
+  await expect.poll(() => sourceReads(cluster.proxy.requests)).toHaveLength(1);
+  await (await held)();
+  await expect.poll(() => flagOf(service)).toBe(true);
+  const { requests } = cluster.proxy;
+  expect(sourceReads(requests.slice(0, requests.findIndex(isWrite)))).toHaveLength(1);
+});
+
+it("loses nothing when its first list lags, and makes any later list a current one", async () => {
+  const isList = (request) =>
+    request.path === "/api/v1/namespaces" && !isWatch(request) && !request.query.continue;
+  const stale = await cluster.call("GET", "/api/v1/namespaces");
+  const unlisted = await teamNamespace();
+  const lagging = (request) => isList(request) && request.query.resourceVersionMatch === "NotOlderThan";
+  const lag = cluster.proxy.intercept(lagging, ({ respond }) => respond(200, stale));
+  await cluster.run();
+  await expect.poll(() => cluster.labels(unlisted)).toEqual({ team: "ml", cost: "1" });
+  expect(lag.left).toBe(0);
+
+  cluster.proxy.reset();
+  cluster.proxy.fail((request) => request.path === "/api/v1/namespaces" && isWatch(request), 410);
+  cluster.proxy.cutWatches();
+  await expect.poll(() => cluster.proxy.requests.filter(isList)).not.toEqual([]);
+  expect(cluster.proxy.requests.filter(lagging)).toEqual([]);
+});
+
 it("catches up after kill -9 on what was edited, created, deleted or deselected meanwhile", async () => {
   const [deselected, tampered] = [await teamNamespace(), await teamNamespace()];
   const [edited, emptied] = [await cluster.namespace(), await cluster.namespace()];

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { derOf, fingerprintOf, makeCa, pemOf } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
-import { configMap, deployment, namespace, secret } from "../support/objects.js";
+import { configMap, deployment, namespace, refOf, secret } from "../support/objects.js";
 import { isWrite } from "../support/proxy.js";
 import { caSecret, copyIn, SOURCE, trustOn, trustSource } from "../support/trust.js";
 
@@ -32,6 +32,16 @@ it("writes the record in NVCA's format, and follows it to the copies", async () 
   expect((await cluster.get(trust.record)).data.pinned).toBe("true");
   expect([await trust.copy(selected), await trust.copy(other)]).toEqual([copied, undefined]);
   expect(outcomes(await trust.sync())).toEqual(["unchanged", "unchanged"]);
+});
+
+it("does not read a Secret just because its change caused the invocation", async () => {
+  const trust = await trustOn(cluster, ca.pem);
+  await trust.sync();
+  const cause = refOf(await cluster.apply(secret(SOURCE.namespace, "unrelated", { a: "b" })));
+  cluster.proxy.reset();
+  const trigger = { type: "targets", refs: [refOf(trust.record)], cause };
+  expect(outcomes((await cluster.engine.invoke("tls-config", trigger)).results)).toEqual(["unchanged"]);
+  expect(cluster.proxy.requests.filter(({ path }) => path.endsWith("/unrelated"))).toEqual([]);
 });
 
 it("warns of a rotation with no overlap", async () => {
