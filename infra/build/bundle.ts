@@ -10,6 +10,8 @@ export async function bundle(options: BuildOptions): Promise<string[]> {
     platform: "node",
     target: "node20.19",
     logLevel: "warning",
+    // The same parser as ES modules, which shed what we do not call and load sooner.
+    alias: { yaml: "./node_modules/yaml/browser/index.js" },
     ...options,
     metafile: true,
   });
