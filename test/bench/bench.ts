@@ -1,7 +1,8 @@
 /** `npm run bench [-- MEASURE… FUNCTION…]`. It prints one table row for each figure. docs/performance.md has the method. */
 import { cpus, totalmem } from "node:os";
+import { coldStart } from "./cold-start.js";
 import { costs } from "./costs.js";
-import { coldStart, latency, webhook } from "./latency.js";
+import { latency, webhook } from "./latency.js";
 import { ROUNDS, startCluster } from "./rig.js";
 import { resync, scale } from "./scale.js";
 import { converge, httpSink, rootCaPublisher, TARGETS, usualController } from "./throughput.js";

@@ -9,7 +9,7 @@ import { kubeconfigFor } from "../support/objects.js";
 import { FaultProxy } from "../support/proxy.js";
 import { CLI, launch } from "../support/spawn.js";
 
-export const ROUNDS = Number(process.env.KUBEGRAFT_BENCH_ROUNDS ?? 5);
+export const ROUNDS = Number(process.env.KUBEGRAFT_BENCH_ROUNDS ?? 7);
 /** As many as `run` has in flight for a sweep. */
 export const IN_FLIGHT = 64;
 export const PAUSED = { annotations: { "kubegraft.dev/paused": "true" } };
@@ -20,6 +20,7 @@ export const median = (values) => quantile(values, 0.5);
 export const range = (count, from = 0) => Array.from({ length: count - from }, (_, index) => from + index);
 export const until = (what, condition) => waitFor(what, condition, 600_000);
 export const row = (...cells) => console.log(`| ${cells.join(" | ")} |`);
+export const ms = (value) => `${value.toFixed(1)} ms`;
 export const times = (ratio) => `${ratio.toFixed(2)}x`;
 
 export async function timed(work) {
@@ -45,10 +46,16 @@ process.on("exit", () => {
   for (const child of children) child.kill();
 });
 
+const UNSET = {
+  KUBEGRAFT_CONFIG_FILE: "",
+  KUBEGRAFT_CONFIG_MAP: "",
+  OTEL_EXPORTER_OTLP_ENDPOINT: "",
+  // It slows every start of Node 20, the baseline's too, which would flatter a cold start.
+  NODE_EXTRA_CA_CERTS: "",
+};
+
 export function spawn(program, args, env) {
-  const child = launch(program, args, {
-    env: { KUBEGRAFT_CONFIG_FILE: "", KUBEGRAFT_CONFIG_MAP: "", OTEL_EXPORTER_OTLP_ENDPOINT: "", ...env },
-  });
+  const child = launch(program, args, { env: { ...UNSET, ...env } });
   children.add(child);
   void child.exited.then(() => children.delete(child));
   return child;
@@ -65,6 +72,9 @@ export async function startCluster() {
       writeFileSync(path, content);
       return path;
     },
+    /** What a peer needs to reach the API server, and `more`, for its environment. */
+    access: (more) =>
+      JSON.stringify({ server: plane.server, token: plane.token, caFile: plane.caFile, ...more }),
     node: (args, env) => spawn(process.execPath, args, { KUBECONFIG: plane.kubeconfig, ...env }),
     /** A command that serves on a free port. `metric` sums the series that start with a name. */
     async serving(args, env) {

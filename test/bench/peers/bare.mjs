@@ -1,7 +1,8 @@
-// The least that Node can do, with no code of the product: pooled applies, or a watch that answers with an apply.
+// The least that Node can do, with no code of the product: pooled requests, or a watch that answers with an apply.
 import { readFileSync } from "node:fs";
 import { Agent, request } from "node:https";
 import { createInterface } from "node:readline";
+import { json } from "node:stream/consumers";
 
 export function connect({ server, token, caFile }) {
   const agent = new Agent({ keepAlive: true, ca: readFileSync(caFile) });
@@ -21,6 +22,11 @@ export function connect({ server, token, caFile }) {
       );
       if (response.statusCode >= 300) throw new Error(`${path}: HTTP ${response.statusCode}`);
       await new Promise((resolve) => response.resume().on("end", resolve));
+    },
+    async get(path) {
+      const response = await send("GET", path);
+      if (response.statusCode >= 300) throw new Error(`${path}: HTTP ${response.statusCode}`);
+      return json(response);
     },
     async watch(path, seen) {
       createInterface(await send("GET", `${path}&watch=true`)).on("line", (line) =>

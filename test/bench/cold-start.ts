@@ -1,0 +1,68 @@
+import { readFileSync } from "node:fs";
+import { request } from "node:http";
+import { resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { freePort } from "../../infra/sandbox/waiting.js";
+import { frameworkArgs } from "../support/framework.js";
+import { refOf } from "../support/objects.js";
+import { alternate, median, ms, ROUNDS, ratioOf, row, timed, times } from "./rig.js";
+import { TARGETS } from "./throughput.js";
+import { nameOf, prepare } from "./workloads.js";
+
+const PEERS = resolve("test/bench/peers/empty-function");
+
+/** From starting functions-framework to the end of its first answer, which must match `expected`. */
+async function firstAnswer(cluster, name, { body, expected, folder }) {
+  const port = await freePort();
+  const options = {
+    host: "127.0.0.1",
+    port,
+    method: "POST",
+    headers: { "content-type": "application/json" },
+  };
+  let running;
+  let answer;
+  const took = await timed(async () => {
+    running = cluster.node(frameworkArgs(name, port, { folder }), { BARE_READS: cluster.access() });
+    while (!running.stdout.includes("Serving") && !running.ended) await sleep(1);
+    answer = await text(
+      await new Promise((done, fail) => request(options, done).on("error", fail).end(body)),
+    );
+  });
+  await running.kill();
+  if (!expected.test(answer)) throw new Error(`${name} answered ${answer}`);
+  return took;
+}
+
+/** Each start has real work to do: a wrong target to patch, or a pod. tls-inject goes with tls-config. */
+export async function coldStart(cluster, names) {
+  const review = readFileSync("test/payloads/tls-inject.review.json", "utf8").replace(
+    '"ml"',
+    `"${nameOf(0)}"`,
+  );
+  for (const name of names.flatMap((each) => (each === "tls-config" ? [each, "tls-inject"] : each))) {
+    const admits = name === "tls-inject";
+    const { wrong } = await prepare(cluster, admits ? "tls-config" : name, TARGETS);
+    const body = admits ? review : JSON.stringify({ targets: [refOf(wrong(0))] });
+    const [empty, oneRead, ours] = await alternate(
+      [
+        () => firstAnswer(cluster, "empty", { body, expected: /^{}$/, folder: PEERS }),
+        () => firstAnswer(cluster, "one-read", { body, expected: /"kind":"Namespace"/, folder: PEERS }),
+        async () => {
+          if (!admits) await cluster.apply(wrong(0), `kubegraft-${name}`);
+          return firstAnswer(cluster, name, { body, expected: /"outcome":"patched"|"patchType"/ });
+        },
+      ],
+      // A round is short, and noisy.
+      3 * ROUNDS,
+    );
+    row(
+      `cold start, ${name}`,
+      ms(median(ours)),
+      `an empty function ${ms(median(empty))}`,
+      times(ratioOf(ours, empty)),
+      `one bare read ${times(ratioOf(oneRead, empty))}`,
+    );
+  }
+}
