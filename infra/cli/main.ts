@@ -1,7 +1,8 @@
 #!/usr/bin/env node
+/** The `kubegraft` command. Each command's code loads only when it runs. */
+
 import { Command, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-/** The `kubegraft` command. Each command's code loads only when it runs. */
 import { flushTraces } from "../../shared/telemetry/tracing.js";
 import { runAndExit } from "./exit.js";
 import { asInstaller } from "./installer-command.js";
