@@ -51,7 +51,7 @@ const UNSET = {
   KUBEGRAFT_CONFIG_MAP: "",
   OTEL_EXPORTER_OTLP_ENDPOINT: "",
   // It slows every start of Node 20, the baseline's too, which would flatter a cold start.
-  NODE_EXTRA_CA_CERTS: "",
+  NODE_EXTRA_CA_CERTS: undefined,
 };
 
 export function spawn(program, args, env) {

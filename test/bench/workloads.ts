@@ -3,7 +3,7 @@ import { makeCa } from "../support/certificates.js";
 import {
   deployment,
   FLAG,
-  flagged,
+  flagsMap,
   miniService,
   namespace,
   nvcaSpec,
@@ -16,6 +16,7 @@ import { range } from "./rig.js";
 export const CAS = [await makeCa("first"), await makeCa("second")];
 export const nameOf = (index) => `ns-${String(index).padStart(5, "0")}`;
 export const tenant = (index, pick = "a") => namespace(nameOf(index), { labels: { bench: "yes", pick } });
+const flagsOf = (name, value) => flagsMap(name, `# for ${name}\nfeatureFlags:\n  ${FLAG}: ${value}\n`);
 const selector = { matchLabels: { bench: "yes" } };
 const identity = ({ apiVersion, kind, metadata: { namespace: place, name } }, metadata) => ({
   apiVersion,
@@ -43,9 +44,9 @@ export const WORKLOADS = {
   "workload-config": {
     settings: { workloadConfig: {} },
     create: (cluster, names) =>
-      cluster.applyAll(names.flatMap((name) => [flagged(name, true), miniService(name, nvcaSpec(name))])),
+      cluster.applyAll(names.flatMap((name) => [flagsOf(name, true), miniService(name, nvcaSpec(name))])),
     wrong: (index) => miniService(nameOf(index), { workloadConfig: { featureFlags: { [FLAG]: false } } }),
-    touch: (index, on) => flagged(nameOf(index), !on),
+    touch: (index, on) => flagsOf(nameOf(index), !on),
   },
   "podgang-annotations": {
     settings: { podgangAnnotations: {} },
