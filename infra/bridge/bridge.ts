@@ -8,6 +8,7 @@ import { messageOf } from "../../shared/text/errors.js";
 import { FightBreaker, type FightListener } from "./fights.js";
 import { Outbox, type OutboxOptions } from "./outbox.js";
 import { RuleIndex } from "./rule-index.js";
+import { SecondLook } from "./second-look.js";
 import { watchSettings } from "./settings-watch.js";
 import type { Signals } from "./signals.js";
 import { type Subscription, type WatchContext, WatchSet } from "./watch-set.js";
@@ -28,6 +29,7 @@ export class Bridge {
   private readonly context: BridgeOptions & { signals: Signals };
   private readonly outboxes = new Map<string, Outbox>();
   private readonly aborter = new AbortController();
+  private readonly secondLook = new SecondLook(() => this.sweep(true));
   private subscriptions: (Subscription & { name: string; fights: FightBreaker })[] = [];
   private watches?: WatchSet;
   private current?: Settings;
@@ -35,6 +37,7 @@ export class Bridge {
 
   constructor(options: BridgeOptions) {
     this.context = { ...options, signals: this.signals };
+    this.signals.on("published", (_name, _count, results) => this.secondLook.published(results));
   }
 
   get ready(): boolean {
@@ -71,6 +74,7 @@ export class Bridge {
     this.aborter.abort();
     this.unsubscribe();
     clearInterval(this.resync);
+    this.secondLook.stop();
     await Promise.all([...this.outboxes.values()].map(({ queue }) => queue.stop()));
   }
 
@@ -81,6 +85,7 @@ export class Bridge {
     // While the settings were paused or invalid, functions were turning their events away.
     const behind = missed || this.paused || !this.settingsValid;
     if (settings.sections !== this.current?.sections) {
+      if (this.current) this.secondLook.settingsChanged();
       this.unsubscribe();
       this.subscriptions = [...settings.sections.values()].flatMap((section) => this.subscribe(section));
       this.watches = new WatchSet(this.subscriptions, this.context);

@@ -214,6 +214,19 @@ it("retries a rejected target at the next resync", async () => {
     .toEqual(["rejected", "patched"]);
 });
 
+it("does not wait for the resync when new settings come just before their roles", async () => {
+  const ns = await teamNamespace();
+  const running = await cluster.run();
+  await expect
+    .poll(() => running.results(ns).map(({ outcome }) => outcome))
+    .toEqual(["patched", "unchanged"]);
+  cluster.proxy.fail((request) => isWrite(request) && request.path.endsWith(ns.metadata.name), 403);
+  await cluster.configure(settings("2"));
+  await expect
+    .poll(() => running.results(ns).map(({ outcome }) => outcome))
+    .toEqual(["patched", "unchanged", "rejected", "patched", "unchanged"]);
+});
+
 it("reads a large sweep by the page, on pooled connections, and writes nothing once it has settled", async () => {
   const many = await cluster.applyAll(
     Array.from({ length: 600 }, (_, index) => namespace(`many-${index}`, { labels: { team: "ml" } })),
