@@ -8,7 +8,7 @@ import {
   type Report,
   type Result,
 } from "../../shared/reconcile/report.js";
-import type { Section } from "../../shared/settings/settings.js";
+import type { Section, Settings } from "../../shared/settings/settings.js";
 import { coloursFor } from "../../shared/telemetry/log.js";
 import { printable } from "../../shared/text/display.js";
 
@@ -76,4 +76,9 @@ export function printAdmission(name: string, admission: Admission): void {
 export function noteObserving(section: Section | undefined): void {
   if (section?.mode === "observe")
     console.error(`${section.definition.name} is in mode: observe, so it writes nothing.`);
+}
+
+/** A preview works under the brake, so its report does not show it. */
+export function notePaused({ paused }: Settings): void {
+  if (paused) console.error("The settings are paused. This is what lifting that would do.");
 }

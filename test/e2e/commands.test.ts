@@ -215,6 +215,17 @@ describe("a mistake gives one clear message, and changes nothing", () => {
   });
 });
 
+it.each([[["diff"]], [["invoke", "namespace-metadata", "namespace/ml", "--dry-run"]]])(
+  "says in the preview %j that the settings are paused",
+  async (args) => {
+    await cluster.configure(
+      { namespaceMetadata: { rules: [] } },
+      { annotations: { "kubegraft.dev/paused": "true" } },
+    );
+    expect((await cluster.cli(args)).stderr).toContain("The settings are paused");
+  },
+);
+
 it("checks settings with no cluster", async () => {
   const { code, stdout } = await cli(["check", "-"], { input: readFileSync(SETTINGS) });
   expect([code, stdout]).toEqual([

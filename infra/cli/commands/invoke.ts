@@ -15,7 +15,7 @@ import { fileTokens } from "../../cloud/tokens.js";
 import { type ConnectOptions, clientFor, connectAndLoad, functionNamed } from "../connect.js";
 import { loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
-import { exitCodeOf, noteObserving, printJson, printReport } from "../render.js";
+import { exitCodeOf, noteObserving, notePaused, printJson, printReport } from "../render.js";
 import { namesAFile, readBodyFile, resolveObject } from "../subject.js";
 import { admit } from "./admit.js";
 
@@ -50,6 +50,7 @@ async function locally(
     typeof event === "string"
       ? readPayload((await resolveObject(event, { ...options, client, known })).ref)
       : event;
+  if (options.dryRun) notePaused(loaded);
   noteObserving(loaded.sections.get(name));
   const report = await new Engine(client, settings).invoke(name, trigger, {
     preview: options.dryRun ? new Preview() : undefined,

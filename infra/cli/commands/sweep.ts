@@ -5,7 +5,7 @@ import { isWrite, type Report } from "../../../shared/reconcile/report.js";
 import { InputError, messageOf } from "../../../shared/text/errors.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import type { OutputOptions } from "../options.js";
-import { exitCodeOf, noteObserving, printJson, printReport } from "../render.js";
+import { exitCodeOf, noteObserving, notePaused, printJson, printReport } from "../render.js";
 
 export type SweepOptions = ConnectOptions & OutputOptions;
 
@@ -27,7 +27,7 @@ async function sweep(options: SweepOptions, preview?: Preview): Promise<Report[]
   const engine = new Engine(client, settings);
   const reports: Report[] = [];
   if (loaded.sections.size === 0) console.error("No function is on: the settings have no section.");
-  if (loaded.paused && preview) console.error("The settings are paused. This is what lifting that would do.");
+  if (preview) notePaused(loaded);
   for (const [name, section] of loaded.sections) {
     noteObserving(section);
     showProgress(`${name}: listing`);
