@@ -9,7 +9,7 @@ import { credentialsFor, endpointCredentials } from "../../infra/cloud/cluster-a
 import { KubeClient } from "../../shared/kube/client.js";
 import { Engine } from "../../shared/reconcile/engine.js";
 import { SettingsSource } from "../../shared/settings/source.js";
-import { directTo } from "../support/accounts.js";
+import { directTo, tokenOf } from "../support/accounts.js";
 import { makeCa, makeLeaf } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
 import { deploy } from "../support/deployed.js";
@@ -57,6 +57,20 @@ describe("the built bundles authenticate", () => {
   });
   const admin = () => makeLeaf(clientCa, "admin, O=system:masters");
 
+  async function adminJwt() {
+    const metadata = { namespace: "kubegraft-system", name: "jwt" };
+    const apiGroup = "rbac.authorization.k8s.io";
+    await cluster.apply({ apiVersion: "v1", kind: "ServiceAccount", metadata });
+    await cluster.apply({
+      apiVersion: `${apiGroup}/v1`,
+      kind: "ClusterRoleBinding",
+      metadata: { name: "jwt" },
+      roleRef: { apiGroup, kind: "ClusterRole", name: "cluster-admin" },
+      subjects: [{ kind: "ServiceAccount", ...metadata }],
+    });
+    return tokenOf(cluster, metadata.name);
+  }
+
   async function connectProxy() {
     const tunnels = createServer().on("connect", (request, socket) => {
       const upstream = connect(Number(request.url.split(":")[1]), "127.0.0.1", () =>
@@ -91,6 +105,10 @@ describe("the built bundles authenticate", () => {
     [
       "an auth provider",
       ({ token }) => [{ "auth-provider": { name: "azure", config: { "access-token": token } } }],
+    ],
+    [
+      "an OIDC token that needs no refresh",
+      async () => [{ "auth-provider": { name: "oidc", config: { "id-token": await adminJwt() } } }],
     ],
     ["a token, through a proxy", async ({ token }) => [{ token }, { "proxy-url": await connectProxy() }]],
   ])("with %s", async (_, arrange) => {
