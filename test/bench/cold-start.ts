@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { freePort } from "../../infra/sandbox/waiting.js";
 import { frameworkArgs } from "../support/framework.js";
 import { refOf } from "../support/objects.js";
-import { alternate, median, ms, ROUNDS, ratioOf, row, timed, times } from "./rig.js";
+import { alternate, MANY_ROUNDS, median, ms, ratioOf, row, timed, times } from "./rig.js";
 import { TARGETS } from "./throughput.js";
 import { nameOf, prepare } from "./workloads.js";
 
@@ -54,8 +54,7 @@ export async function coldStart(cluster, names) {
           return firstAnswer(cluster, name, { body, expected: /"outcome":"patched"|"patchType"/ });
         },
       ],
-      // A round is short, and noisy.
-      3 * ROUNDS,
+      MANY_ROUNDS,
     );
     row(
       `cold start, ${name}`,

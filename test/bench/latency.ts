@@ -1,7 +1,19 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { registration, webhookFor, workerPod } from "../support/trust.js";
-import { alternate, median, ms, quantile, range, ratioOf, row, timed, times, until } from "./rig.js";
+import {
+  alternate,
+  MANY_ROUNDS,
+  median,
+  ms,
+  quantile,
+  range,
+  ratioOf,
+  row,
+  timed,
+  times,
+  until,
+} from "./rig.js";
 import { TARGETS } from "./throughput.js";
 import { nameOf, prepare, WORKLOADS } from "./workloads.js";
 
@@ -98,7 +110,7 @@ export async function webhook(cluster) {
     return samples;
   });
   await alternate(contenders, 1);
-  const [idle, reading, injected] = await alternate(contenders);
+  const [idle, reading, injected] = await alternate(contenders, MANY_ROUNDS);
   row(
     "create a worker pod",
     spread(injected),

@@ -9,7 +9,9 @@ import { kubeconfigFor } from "../support/objects.js";
 import { FaultProxy } from "../support/proxy.js";
 import { CLI, launch } from "../support/spawn.js";
 
-export const ROUNDS = Number(process.env.KUBEGRAFT_BENCH_ROUNDS ?? 7);
+export const ROUNDS = Number(process.env.KUBEGRAFT_BENCH_ROUNDS ?? 5);
+/** For the measures whose rounds are short and noisy. */
+export const MANY_ROUNDS = 3 * ROUNDS;
 /** As many as `run` has in flight for a sweep. */
 export const IN_FLIGHT = 64;
 export const PAUSED = { annotations: { "kubegraft.dev/paused": "true" } };

@@ -11,7 +11,9 @@ import {
   alternate,
   converged,
   IN_FLIGHT,
+  MANY_ROUNDS,
   median,
+  quantile,
   range,
   ratioOf,
   row,
@@ -60,12 +62,20 @@ export async function converge(cluster, names) {
   for (const name of names) {
     await prepare(cluster, name, TARGETS);
     const bridge = await resting(cluster);
-    const [bare, ours] = await alternate([
-      () => bareApplies(cluster, name),
-      () => mend(cluster, name, bridge),
-    ]);
+    const [bare, ours] = await alternate(
+      [() => bareApplies(cluster, name), () => mend(cluster, name, bridge)],
+      MANY_ROUNDS,
+    );
     await bridge.kill();
-    row(`converge, ${name}`, rate(ours), `bare applies ${rate(bare)}`, times(ratioOf(bare, ours)));
+    const ratios = bare.map((took, round) => took / ours[round]);
+    row(
+      `converge, ${name}`,
+      rate(ours),
+      `bare applies ${rate(bare)}`,
+      times(median(ratios)),
+      `quartiles ${times(quantile(ratios, 0.25))} to ${times(quantile(ratios, 0.75))}`,
+      `a fresh process ${times(ratios[0])}`,
+    );
   }
 }
 
