@@ -7,7 +7,7 @@ import type { Plugin } from "esbuild";
 import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
 import manifest from "../../package.json" with { type: "json" };
 import { bundle, GOOGLE_AUTH } from "./bundle.js";
-import { buildFunction } from "./function-folder.js";
+import { buildFunctions } from "./function-folder.js";
 import { writeLicences } from "./licences.js";
 import { slimClient } from "./slim-client.js";
 
@@ -43,7 +43,7 @@ async function buildCommand(): Promise<void> {
 }
 
 await rm("dist", { recursive: true, force: true });
-await Promise.all([buildCommand(), ...[...FUNCTIONS, ...ADMISSIONS].map(({ name }) => buildFunction(name))]);
+await Promise.all([buildCommand(), buildFunctions([...FUNCTIONS, ...ADMISSIONS].map(({ name }) => name))]);
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "-p", "infra/build/tsconfig.types.json"], {
   stdio: "inherit",
 });

@@ -2,7 +2,7 @@
  * One deployable folder, shaped for a quick cold start: minified CommonJS, named `.cjs`. For any other name
  * functions-framework first loads a package.json reader, which takes as long as loading the function.
  */
-import { writeFile } from "node:fs/promises";
+import { cp, rm, writeFile } from "node:fs/promises";
 import type { BuildOptions, Plugin } from "esbuild";
 import manifest from "../../package.json" with { type: "json" };
 import { camelCase } from "../../shared/reconcile/rule.js";
@@ -12,6 +12,7 @@ import { slimClient } from "./slim-client.js";
 
 const FRAMEWORK = "@google-cloud/functions-framework";
 const MAIN = "index.cjs";
+const COMMON = "dist/on-demand";
 
 /** Large and seldom needed, so each has a file of its own. They share no state with the main file. */
 const ON_DEMAND = [
@@ -42,16 +43,27 @@ const OPTIONS: BuildOptions = {
   external: [FRAMEWORK, GOOGLE_AUTH],
 };
 
-export async function buildFunction(name: string): Promise<void> {
+/** The on-demand files are the same for every function, so they are built once and copied. */
+export async function buildFunctions(names: string[]): Promise<void> {
+  const inputs = await Promise.all(
+    ON_DEMAND.map(({ entry, file }) =>
+      bundle({ ...OPTIONS, entryPoints: [entry], outfile: `${COMMON}/${file}` }),
+    ),
+  );
+  await Promise.all(names.map((name) => buildFunction(name, inputs.flat())));
+  await rm(COMMON, { recursive: true });
+}
+
+async function buildFunction(name: string, commonInputs: string[]): Promise<void> {
   const folder = `dist/functions/${name}`;
   const contents = `import { register } from "./register.ts"; register("${name}");`;
-  const inputs = await Promise.all([
-    bundle({ ...OPTIONS, stdin: { contents, resolveDir: "infra/cloud" }, outfile: `${folder}/${MAIN}` }),
-    ...ON_DEMAND.map(({ entry, file }) =>
-      bundle({ ...OPTIONS, entryPoints: [entry], outfile: `${folder}/${file}` }),
-    ),
-  ]);
-  await writeLicences(folder, inputs.flat());
+  await cp(COMMON, folder, { recursive: true });
+  const inputs = await bundle({
+    ...OPTIONS,
+    stdin: { contents, resolveDir: "infra/cloud" },
+    outfile: `${folder}/${MAIN}`,
+  });
+  await writeLicences(folder, [...inputs, ...commonInputs]);
   const description = {
     name: `kubegraft-${name}`,
     version: manifest.version,
