@@ -43,7 +43,8 @@ const MOST_REMEMBERED = { texts: 1000, length: 2000 };
 export function flagsReader(known: string[]): (text: string, where: string) => Flags | undefined {
   const remembered = new Map<string, Flags>();
   return (text, where) => {
-    const config = remembered.get(text) ?? readFlags(text, known, where);
+    if (remembered.has(text)) return remembered.get(text);
+    const config = readFlags(text, known, where);
     // A warning names its own ConfigMap.
     if (config?.warnings.length === 0 && text.length <= MOST_REMEMBERED.length) {
       if (remembered.size >= MOST_REMEMBERED.texts) remembered.clear();
