@@ -40,8 +40,9 @@ export async function alternate(contenders, rounds = ROUNDS) {
   return results;
 }
 
-/** The median of the rounds' own ratios, so that drift over the run cancels. */
-export const ratioOf = (above, below) => median(above.map((value, round) => value / below[round]));
+/** Each round's own ratio, so that drift over the run cancels. */
+export const ratiosOf = (above, below) => above.map((value, round) => value / below[round]);
+export const ratioOf = (above, below) => median(ratiosOf(above, below));
 
 const children = new Set();
 process.on("exit", () => {

@@ -16,6 +16,7 @@ import {
   quantile,
   range,
   ratioOf,
+  ratiosOf,
   row,
   spawn,
   timed,
@@ -67,7 +68,7 @@ export async function converge(cluster, names) {
       MANY_ROUNDS,
     );
     await bridge.kill();
-    const ratios = bare.map((took, round) => took / ours[round]);
+    const ratios = ratiosOf(bare, ours);
     row(
       `converge, ${name}`,
       rate(ours),

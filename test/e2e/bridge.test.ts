@@ -116,12 +116,18 @@ it("invokes for the echo of its own write, and not for changes that no rule read
   expect([running.results(service).length, running.results(gang).length]).toEqual([4, 1]);
 });
 
-it("finds a ConfigMap's MiniService without listing any", async () => {
+/** A MiniService that a running product has swept. The proxy's record starts after that. */
+async function sweptService() {
   const ns = await cluster.namespace();
   const service = await cluster.apply(miniService(unique("ms"), nvcaSpec(ns)));
   const running = await cluster.run();
   await expect.poll(() => running.results(service)).not.toEqual([]);
   cluster.proxy.reset();
+  return { ns, service };
+}
+
+it("finds a ConfigMap's MiniService without listing any", async () => {
+  const { ns, service } = await sweptService();
   await cluster.apply(flagged(ns, true));
   await expect.poll(() => flagOf(service)).toBe(true);
   expect(
@@ -130,11 +136,7 @@ it("finds a ConfigMap's MiniService without listing any", async () => {
 });
 
 it("reads a changed source beside its target, and only once", async () => {
-  const ns = await cluster.namespace();
-  const service = await cluster.apply(miniService(unique("ms"), nvcaSpec(ns)));
-  const running = await cluster.run();
-  await expect.poll(() => running.results(service)).not.toEqual([]);
-  cluster.proxy.reset();
+  const { ns, service } = await sweptService();
   const ofService = (request) => request.path.endsWith(service.metadata.name);
   const held = new Promise((resolve) =>
     cluster.proxy.intercept(ofService, ({ forward }) => resolve(forward)),

@@ -7,12 +7,15 @@ import { json } from "node:stream/consumers";
 export function connect({ server, token, caFile }) {
   const agent = new Agent({ keepAlive: true, ca: readFileSync(caFile) });
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/apply-patch+yaml" };
-  const send = (method, path, body) =>
-    new Promise((resolve, reject) =>
+  async function send(method, path, body) {
+    const response = await new Promise((resolve, reject) =>
       request(server + path, { method, headers, agent }, resolve)
         .on("error", reject)
         .end(body),
     );
+    if (response.statusCode >= 300) throw new Error(`${path}: HTTP ${response.statusCode}`);
+    return response;
+  }
   return {
     async apply(path, object, manager) {
       const response = await send(
@@ -20,14 +23,9 @@ export function connect({ server, token, caFile }) {
         `${path}?force=true&fieldManager=${manager}`,
         JSON.stringify(object),
       );
-      if (response.statusCode >= 300) throw new Error(`${path}: HTTP ${response.statusCode}`);
       await new Promise((resolve) => response.resume().on("end", resolve));
     },
-    async get(path) {
-      const response = await send("GET", path);
-      if (response.statusCode >= 300) throw new Error(`${path}: HTTP ${response.statusCode}`);
-      return json(response);
-    },
+    get: async (path) => json(await send("GET", path)),
     async watch(path, seen) {
       createInterface(await send("GET", `${path}&watch=true`)).on("line", (line) =>
         seen(JSON.parse(line).object),
