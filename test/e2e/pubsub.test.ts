@@ -18,7 +18,8 @@ describe.runIf(available("Google's Pub/Sub emulator", hasEmulator()))(
     });
     afterAll(() => pubsub?.stop());
 
-    const serve = (name, port) => deploy(name, { KUBECONFIG: cluster.kubeconfig }, { port });
+    const serve = (name, port) =>
+      deploy(name, { KUBECONFIG: cluster.kubeconfig, KUBEGRAFT_LOG_LEVEL: "debug" }, { port });
 
     async function pipeline(names, { attempts, api = pubsub.url } = {}) {
       const prefix = unique("queue");
@@ -40,7 +41,12 @@ describe.runIf(available("Google's Pub/Sub emulator", hasEmulator()))(
       const parts = await pipeline(["namespace-metadata"], options);
       const create = (name) => cluster.apply(namespace(name, { labels: { team } }));
       const labelled = (ns) => expect.poll(() => cluster.labels(ns)).toEqual({ team, cost: "1" });
-      await labelled(await create(unique("warm")));
+      const warm = await create(unique("warm"));
+      await labelled(warm);
+      // Until its echo is through, the test's own change may share an event with it.
+      await expect
+        .poll(() => parts.first.logs().filter(({ target }) => target?.name === warm.metadata.name).length)
+        .toBeGreaterThan(1);
       return { ...parts, create, labelled };
     }
     const writeTo = (name) => (request) => isWrite(request) && request.path.endsWith(`/${name}`);
