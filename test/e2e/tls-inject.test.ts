@@ -3,6 +3,7 @@ import { createServer, get } from "node:https";
 import { dirname, join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
 import { listen } from "../../infra/cli/listen.js";
+import { reviewAnswer } from "../../shared/admission/review.js";
 import { jsonHandler } from "../../shared/http/handler.js";
 import { silent } from "../../shared/telemetry/log.js";
 import { fingerprintOf, makeCa, makeLeaf } from "../support/certificates.js";
@@ -51,6 +52,16 @@ async function injecting({ source, others = async () => [] } = {}) {
   const created = async (pod) => cluster.get(await cluster.create(pod));
   return { trust, ns, server, certFile, keyFile, created };
 }
+
+/** A webhook that is called once, after ours, and makes these steps. */
+const laterWebhook = (steps) => async (webhook) => {
+  const handler = jsonHandler(silent, async ({ request: { uid } }) => ({
+    status: 200,
+    body: reviewAnswer(uid, { patch: steps }),
+  }));
+  const url = await httpsServer(webhookCa, handler);
+  return [{ ...webhook(url), name: "later.example.com", reinvocationPolicy: "Never" }];
+};
 
 /** The pod's spec as the server stores it where the webhook does not reach. */
 async function untouched(pod) {
@@ -142,24 +153,28 @@ it("injects for a pinned source, beside the pod's own volumes, replacing an earl
 
 it("adds nothing twice when a later webhook makes the server invoke it again", async () => {
   const late = { name: "mesh-init", image: "example.com/mesh:1" };
-  const mesh = jsonHandler(silent, async ({ request: { uid } }) => {
-    const patch = btoa(JSON.stringify([{ op: "add", path: "/spec/initContainers/-", value: late }]));
-    return {
-      status: 200,
-      body: {
-        apiVersion: "admission.k8s.io/v1",
-        kind: "AdmissionReview",
-        response: { uid, allowed: true, patchType: "JSONPatch", patch },
-      },
-    };
-  });
-  const url = await httpsServer(webhookCa, mesh);
   const { ns, created } = await injecting({
-    others: async (webhook) => [{ ...webhook(url), name: "mesh.example.com", reinvocationPolicy: "Never" }],
+    others: laterWebhook([{ op: "add", path: "/spec/initContainers/-", value: late }]),
   });
   const pod = workerPod(ns);
   const meshed = { ...pod, spec: { ...pod.spec, initContainers: [...pod.spec.initContainers, late] } };
   expect((await created(pod)).spec).toEqual(withTrust(await untouched(meshed)));
+  expect(cluster.proxy.requests.filter(({ path }) => path.endsWith(`/namespaces/${ns}`))).toHaveLength(2);
+});
+
+it("keeps a mount that is added to the installer, as a service account's token is", async () => {
+  const mount = { name: "token", mountPath: "/var/run/secrets/token", readOnly: true };
+  const { ns, created } = await injecting({
+    others: laterWebhook([
+      { op: "add", path: "/spec/volumes/0", value: { name: "token", emptyDir: {} } },
+      { op: "add", path: "/spec/initContainers/1/volumeMounts/-", value: mount },
+    ]),
+  });
+  const wanted = withTrust(
+    await untouched(workerPod(ns, { spec: { volumes: [{ name: "token", emptyDir: {} }] } })),
+  );
+  wanted.initContainers[1].volumeMounts.push(mount);
+  expect((await created(workerPod(ns))).spec).toEqual(wanted);
   expect(cluster.proxy.requests.filter(({ path }) => path.endsWith(`/namespaces/${ns}`))).toHaveLength(2);
 });
 
