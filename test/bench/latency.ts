@@ -1,3 +1,4 @@
+import assert from "node:assert";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { registration, webhookFor, workerPod } from "../support/trust.js";
@@ -79,6 +80,21 @@ export async function latency(cluster) {
   }
 }
 
+/** What tls-inject answers for a worker pod, in base64. */
+async function injectionPatch(cluster, namespace) {
+  const server = await cluster.serving(["serve", "tls-inject"]);
+  const request = { uid: "1", operation: "CREATE", namespace, object: workerPod(namespace) };
+  const answer = await fetch(server.url, {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify({ apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", request }),
+  });
+  const { response } = await answer.json();
+  await server.kill();
+  assert(response.patch, `tls-inject made no patch: ${JSON.stringify(response)}`);
+  return response.patch;
+}
+
 export async function webhook(cluster) {
   await prepare(cluster, "tls-config", TARGETS);
   const { caFile, keyFile } = cluster.plane;
@@ -87,7 +103,8 @@ export async function webhook(cluster) {
     "/api/v1/namespaces/kubegraft-system/configmaps/kubegraft-transport-tls",
     `/api/v1/namespaces/${nameOf(1)}`,
   ];
-  const peers = [{}, { BARE_READS: cluster.access({ paths }) }].map((env) =>
+  const patch = await injectionPatch(cluster, nameOf(1));
+  const peers = [{}, { BARE_WORK: cluster.access({ paths, patch }) }].map((env) =>
     cluster.node(["test/bench/peers/idle-webhook.mjs", caFile, keyFile], env),
   );
   const ours = await cluster.serving(["serve", "tls-inject", "--tls-cert", caFile, "--tls-key", keyFile]);
@@ -110,13 +127,13 @@ export async function webhook(cluster) {
     return samples;
   });
   await alternate(contenders, 1);
-  const [idle, reading, injected] = await alternate(contenders, MANY_ROUNDS);
+  const [idle, bare, injected] = await alternate(contenders, MANY_ROUNDS);
   row(
     "create a worker pod",
     spread(injected),
     `an idle webhook ${spread(idle)}`,
     times(ratioOf(medians(injected), medians(idle))),
-    `the same three reads alone ${times(ratioOf(medians(reading), medians(idle)))}`,
+    `the same three reads and patch, bare, ${times(ratioOf(medians(bare), medians(idle)))}`,
   );
   await cluster.delete(registered);
   await Promise.all([ours, ...peers].map((running) => running.kill()));
