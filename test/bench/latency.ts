@@ -1,6 +1,7 @@
 import assert from "node:assert";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { post } from "../support/process.js";
 import { registration, webhookFor, workerPod } from "../support/trust.js";
 import {
   alternate,
@@ -84,15 +85,14 @@ export async function latency(cluster) {
 async function injectionPatch(cluster, namespace) {
   const server = await cluster.serving(["serve", "tls-inject"]);
   const request = { uid: "1", operation: "CREATE", namespace, object: workerPod(namespace) };
-  const answer = await fetch(server.url, {
-    method: "POST",
-    headers: { "content-type": "application/json" },
-    body: JSON.stringify({ apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", request }),
+  const { body } = await post(server.url, {
+    apiVersion: "admission.k8s.io/v1",
+    kind: "AdmissionReview",
+    request,
   });
-  const { response } = await answer.json();
   await server.kill();
-  assert(response.patch, `tls-inject made no patch: ${JSON.stringify(response)}`);
-  return response.patch;
+  assert(body.response?.patch, `tls-inject made no patch: ${JSON.stringify(body)}`);
+  return body.response.patch;
 }
 
 export async function webhook(cluster) {
