@@ -1,14 +1,13 @@
 import { readFileSync } from "node:fs";
-import { buffer } from "node:stream/consumers";
-import { expect, it, onTestFinished } from "vitest";
+import { expect, it } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
-import { listen } from "../../infra/cli/listen.js";
 import { SECRET } from "../../shared/kube/objects.js";
 import { kubeconfigOf } from "../support/accounts.js";
 import { clientFor, useCluster } from "../support/cluster.js";
 import { namespace, secret } from "../support/objects.js";
 import { cli, post } from "../support/process.js";
+import { sinkTo } from "../support/router.js";
 import { everyFunctionWorks, FULL_SETTINGS } from "../support/scenario.js";
 import { scratchFile } from "../support/scratch.js";
 import { caSecret } from "../support/trust.js";
@@ -40,17 +39,8 @@ it("runs every function and the bridge, over HTTP, each with only its own role",
   const servers = Object.fromEntries(
     await Promise.all(names.map(async (name) => [name, await cluster.serve(name, as(name))])),
   );
-  const router = await listen(
-    async (request, response) => {
-      const { status, body } = await post(servers[request.url.slice(1)].url, await buffer(request)).catch(
-        () => ({ status: 502 }),
-      );
-      response.writeHead(status).end(JSON.stringify(body));
-    },
-    { host: "127.0.0.1", port: 0 },
-  );
-  onTestFinished(router.close);
-  cluster.start(["bridge", "--sink", `${router.url}/{function}`, ...as("bridge")]);
+  const sink = await sinkTo((name) => servers[name].url);
+  cluster.start(["bridge", "--sink", sink, ...as("bridge")]);
 
   await everyFunctionWorks(cluster);
   await cluster.apply(namespace("ml", { labels: { team: "ml" } }));

@@ -41,8 +41,8 @@ export const FULL_SETTINGS = {
   },
 };
 
-/** Makes a change for each function under `FULL_SETTINGS`, and waits for whatever is running to carry it. Then undoes it. */
-export async function everyFunctionWorks(cluster) {
+/** Makes a change for each function under `FULL_SETTINGS`. `state` reads its targets, and should come to `done`. */
+export async function workForEveryFunction(cluster) {
   const ca = await makeCa("ca");
   const name = await cluster.namespace({ labels: { team: "ml", old: "x" } });
   const set = await cluster.apply(podCliqueSet(name, "set", { annotations: { queue: "a" } }));
@@ -62,7 +62,7 @@ export async function everyFunctionWorks(cluster) {
     fingerprint: (await cluster.get(copyIn(name)))?.data.fingerprint,
     rolled: (await cluster.get(agent)).metadata.generation > agent.metadata.generation,
   });
-  await expect.poll(state, { interval: 200 }).toEqual({
+  const done = {
     made: true,
     labels: { team: "ml", cost: "1" },
     propagated: "1",
@@ -70,13 +70,18 @@ export async function everyFunctionWorks(cluster) {
     annotations: { queue: "a" },
     fingerprint: fingerprintOf(ca),
     rolled: true,
-  });
+  };
+  const undone = { made: true, labels: {}, spec: nvcaSpec(name), annotations: {}, rolled: true };
+  return { name, state, done, undone };
+}
 
+/** Waits for whatever is running to carry a change for each function, and then its undoing. */
+export async function everyFunctionWorks(cluster) {
+  const { name, state, done, undone } = await workForEveryFunction(cluster);
+  await expect.poll(state, { interval: 200 }).toEqual(done);
   await cluster.applyAll([namespace(name), podCliqueSet(name, "set")]);
   await cluster.delete(flagged(name, true));
-  await expect
-    .poll(state, { interval: 200 })
-    .toEqual({ made: true, labels: {}, spec: nvcaSpec(name), annotations: {}, rolled: true });
+  await expect.poll(state, { interval: 200 }).toEqual(undone);
 }
 
 export const inMode = (mode) =>

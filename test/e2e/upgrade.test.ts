@@ -1,0 +1,167 @@
+/** Today's build beside the released one: what that stored, sent, granted and promised all still holds. */
+import { readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { beforeAll, describe, expect, it } from "vitest";
+import { kubeconfigOf } from "../support/accounts.js";
+import { useCluster } from "../support/cluster.js";
+import { deploy } from "../support/deployed.js";
+import { configMap, namespace } from "../support/objects.js";
+import { run, start } from "../support/process.js";
+import { buildReleased, hasReleased, RELEASED, RELEASED_CLI } from "../support/released.js";
+import { sinkTo } from "../support/router.js";
+import { everyFunctionWorks, FULL_SETTINGS, inMode, workForEveryFunction } from "../support/scenario.js";
+import { scratchFile, scratchFolder } from "../support/scratch.js";
+import { CLI } from "../support/spawn.js";
+import { available } from "../support/tools.js";
+
+const BUILDS = { released: RELEASED, today: resolve(".") };
+const NAMES = ["namespace-metadata", "propagate", "workload-config", "podgang-annotations", "tls-config"];
+
+describe.runIf(available("The released commit", hasReleased()))("after an upgrade", () => {
+  beforeAll(buildReleased, 600_000);
+
+  describe("the cluster", () => {
+    const cluster = useCluster();
+    const startOf = (build, args, env) =>
+      start(process.execPath, [join(BUILDS[build], "dist/cli.js"), ...args], {
+        env: { KUBECONFIG: cluster.kubeconfig, ...env },
+      });
+    const released = (...args) => startOf("released", args).exited;
+
+    async function grantReleasedRoles(...flags) {
+      await cluster.applyAll(JSON.parse((await released("rbac", "-o", "json", ...flags)).stdout).items);
+    }
+
+    it("gets no write for what the released build stored, and can be released", async () => {
+      await cluster.configure(FULL_SETTINGS);
+      const { state, done, undone } = await workForEveryFunction(cluster);
+      expect(await released("run", "--once")).toMatchObject({ code: 0 });
+      expect(await state()).toEqual(done);
+      const settled = JSON.parse((await released("diff", "-o", "json")).stdout);
+
+      cluster.proxy.reset();
+      const { code, stdout } = await cluster.cli(["run", "--once", "-o", "json"]);
+      expect([code, cluster.proxy.writes]).toEqual([0, []]);
+      expect(JSON.parse(stdout)).toEqual(settled.map(({ dryRun: _, ...report }) => report));
+
+      await cluster.configure(inMode("release"));
+      expect(await cluster.cli(["run", "--once"])).toMatchObject({ code: 0 });
+      expect(await state()).toEqual({ ...undone, labels: { team: "ml" } });
+      expect(await cluster.get(configMap("kubegraft-system", "kubegraft-transport-tls"))).toBeUndefined();
+      expect(await released("diff")).toMatchObject({ code: 0 });
+    });
+
+    it("gets no more requests than the released build sent, and none for OpenAPI", async () => {
+      await cluster.configure(FULL_SETTINGS);
+      const { state, done } = await workForEveryFunction(cluster);
+      for (let count = 0; count < 40; count++) await cluster.namespace({ labels: { team: "ml" } });
+      const sweepsOf = async (build) => {
+        await cluster.configure(inMode("release"));
+        await released("run", "--once");
+        const counts = [];
+        for (const settings of [FULL_SETTINGS, FULL_SETTINGS, inMode("release")]) {
+          await cluster.configure(settings);
+          cluster.proxy.reset();
+          await startOf(build, ["run", "--once"]).exited;
+          expect(cluster.proxy.requests.filter(({ path }) => path.includes("openapi"))).toEqual([]);
+          if (settings === FULL_SETTINGS) expect(await state()).toEqual(done);
+          counts.push(cluster.proxy.requests.length);
+        }
+        return counts;
+      };
+      await released("run", "--once");
+      const [before, now] = [await sweepsOf("released"), await sweepsOf("today")];
+      for (const [sweep, count] of now.entries()) expect(count).toBeLessThanOrEqual(before[sweep]);
+    });
+
+    it("is served under the released roles, with the released metrics", async () => {
+      await cluster.configure(FULL_SETTINGS);
+      await grantReleasedRoles("--all-in-one");
+      const flags = ["run", "--port", "0", "--kubeconfig", await kubeconfigOf(cluster, "kubegraft")];
+      const metricsOf = async (running) => {
+        const [, url] = await running.prints(/"url":"([^"]+)"/);
+        return (await (await fetch(`${url}/metrics`)).text()).match(/^# TYPE kubegraft_.*/gm);
+      };
+      const old = startOf("released", flags);
+      const promised = await metricsOf(old);
+      await old.kill();
+      const running = startOf("today", flags);
+      await everyFunctionWorks(cluster);
+      expect(await metricsOf(running)).toEqual(expect.arrayContaining(promised));
+    });
+
+    it.each([
+      ["released", "today"],
+      ["today", "released"],
+    ])("is served by the %s bridge with the functions of %s", async (bridge, functions) => {
+      await cluster.configure(FULL_SETTINGS);
+      await grantReleasedRoles();
+      const as = async (name) => ({ KUBECONFIG: await kubeconfigOf(cluster, `kubegraft-${name}`) });
+      const installedIn = BUILDS[functions];
+      const urls = {};
+      for (const name of NAMES) {
+        const folder = join(installedIn, "dist/functions", name);
+        urls[name] = (await deploy(name, await as(name), { folder, installedIn })).url;
+      }
+      startOf(bridge, ["bridge", "--sink", await sinkTo((name) => urls[name])], await as("bridge"));
+      await everyFunctionWorks(cluster);
+    });
+
+    it("gives the released report for each of the released payloads", async () => {
+      await cluster.apply(namespace("ml"));
+      const folder = join(RELEASED, "test/payloads");
+      for (const file of readdirSync(folder).filter((name) => name.endsWith(".json"))) {
+        const args = ["invoke", file.split(".")[0], join(folder, file), "--dry-run", "-o", "json"];
+        const [before, now] = await Promise.all(
+          Object.keys(BUILDS).map(
+            (build) => startOf(build, [...args, "--config", join(folder, "settings.yaml")]).exited,
+          ),
+        );
+        expect([now.code, JSON.parse(now.stdout)], file).toEqual([before.code, JSON.parse(before.stdout)]);
+      }
+    });
+  });
+
+  it("keeps every command and flag", async () => {
+    const help = async (program, ...command) =>
+      (await run(process.execPath, [program, ...command, "--help"])).stdout;
+    const flagsIn = (text) => text.match(/^ {2}(-\w, )?--[\w-]+( <)?/gm);
+    const commands = (await help(RELEASED_CLI)).split("Commands:")[1].match(/(?<=^ {2})(?!help)[a-z-]+/gm);
+    expect(commands).toContain("install-trust-bundle");
+    for (const command of commands) {
+      const [before, now] = await Promise.all([help(RELEASED_CLI, command), help(CLI, command)]);
+      expect(flagsIn(now), command).toEqual(expect.arrayContaining(flagsIn(before)));
+    }
+  });
+
+  it("keeps every export, program and deployable folder", async () => {
+    const surfaceOf = async (build) => {
+      const manifest = JSON.parse(readFileSync(join(build, "package.json"), "utf8"));
+      const exported = await import(pathToFileURL(join(build, manifest.exports["."].default)).href);
+      return [
+        ...Object.entries(exported).map(([name, value]) => `export ${name}: ${typeof value}`),
+        ...Object.entries(manifest.bin).map((entry) => `program ${entry}`),
+        ...readdirSync(join(build, "dist/functions")).map((name) => `folder ${name}`),
+      ];
+    };
+    expect(await surfaceOf(BUILDS.today)).toEqual(expect.arrayContaining(await surfaceOf(RELEASED)));
+  });
+
+  it("compiles a program that was written against the released types", async () => {
+    for (const build of Object.values(BUILDS)) {
+      const cwd = scratchFolder();
+      scratchFile("package.json", { type: "module" }, cwd);
+      scratchFile("program.ts", readFileSync("test/support/released-program.ts"), cwd);
+      scratchFile("node_modules/.keep", "", cwd);
+      symlinkSync(build, join(cwd, "node_modules/kubegraft"));
+      for (const name of ["zod", "@types"])
+        symlinkSync(join(build, "node_modules", name), join(cwd, "node_modules", name));
+      const flags = "--strict --noEmit --module nodenext --target es2022 --types node".split(" ");
+      expect(await run(resolve("node_modules/.bin/tsc"), [...flags, "program.ts"], { cwd })).toMatchObject({
+        code: 0,
+        stdout: "",
+      });
+    }
+  });
+});

@@ -1,0 +1,19 @@
+import { buffer } from "node:stream/consumers";
+import { onTestFinished } from "vitest";
+import { listen } from "../../infra/cli/listen.js";
+import { post } from "./process.js";
+
+/** A `--sink` for one test, which passes each event to the URL that `pick` gives for its function. */
+export async function sinkTo(pick) {
+  const router = await listen(
+    async (request, response) => {
+      const { status, body } = await post(pick(request.url.slice(1)), await buffer(request)).catch(() => ({
+        status: 502,
+      }));
+      response.writeHead(status).end(JSON.stringify(body));
+    },
+    { host: "127.0.0.1", port: 0 },
+  );
+  onTestFinished(router.close);
+  return `${router.url}/{function}`;
+}
