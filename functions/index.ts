@@ -1,6 +1,6 @@
-import type { AdmissionDefinition } from "../shared/admission/definition.js";
-import type { FunctionDefinition } from "../shared/reconcile/rule.js";
-import { InputError } from "../shared/text/errors.js";
+import type { AdmissionDefinition } from "../shared/rules/admission.js";
+import type { FunctionDefinition } from "../shared/rules/rule.js";
+import { InputError } from "../shared/support/errors.js";
 import { namespaceMetadata } from "./namespace-metadata/index.js";
 import { podgangAnnotations } from "./podgang-annotations/index.js";
 import { propagate } from "./propagate/index.js";

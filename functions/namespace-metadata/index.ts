@@ -1,8 +1,8 @@
+import { ANNOTATIONS, LABELS } from "../../shared/kube/metadata-keys.js";
 import { NAMESPACE } from "../../shared/kube/objects.js";
-import { ANNOTATIONS, LABELS } from "../../shared/merge/metadata-keys.js";
+import { pathsReadBy, selects } from "../../shared/kube/selectors.js";
 import { type Fields, type Path, valueAt, withValue } from "../../shared/merge/paths.js";
-import { pathsReadBy, selects } from "../../shared/merge/selectors.js";
-import { defineFunction, defineRule } from "../../shared/reconcile/rule.js";
+import { defineFunction, defineRule } from "../../shared/rules/rule.js";
 import { type NamespaceRule, settings } from "./settings.js";
 
 /** Keeps chosen labels and annotations on namespaces, and creates the namespaces that must exist. */

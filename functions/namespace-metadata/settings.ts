@@ -5,8 +5,8 @@ import {
   labelKey,
   labels,
   namespaceName,
-} from "../../shared/merge/metadata-keys.js";
-import { keysReadBy, labelSelector } from "../../shared/merge/selectors.js";
+} from "../../shared/kube/metadata-keys.js";
+import { keysReadBy, labelSelector } from "../../shared/kube/selectors.js";
 
 const rule = z.object({
   name: z.optional(namespaceName),

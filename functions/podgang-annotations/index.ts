@@ -1,11 +1,11 @@
 import * as z from "zod/mini";
+import { ANNOTATIONS, LABELS, objectName } from "../../shared/kube/metadata-keys.js";
 import type { Kind } from "../../shared/kube/objects.js";
-import { ANNOTATIONS, LABELS, objectName } from "../../shared/merge/metadata-keys.js";
-import { keyGlobs, mirrored } from "../../shared/merge/mirror.js";
 import { ownedPaths } from "../../shared/merge/ownership.js";
 import { sameValue } from "../../shared/merge/paths.js";
-import { OWNER_REFERENCES, parentSource, readParent } from "../../shared/reconcile/parents.js";
-import { defineFunction, defineRule } from "../../shared/reconcile/rule.js";
+import { keyGlobs, mirrored } from "../../shared/rules/mirror.js";
+import { OWNER_REFERENCES, parentSource, readParent } from "../../shared/rules/parents.js";
+import { defineFunction, defineRule } from "../../shared/rules/rule.js";
 import type { PodCliqueSetV1Alpha1, PodGangV1Alpha1 } from "./kinds.generated.js";
 import { GANG_TOPOLOGY, isConstrained, SET_TOPOLOGY, topologyNameOf } from "./topology.js";
 

@@ -1,10 +1,10 @@
 import * as z from "zod/mini";
+import { ANNOTATIONS, LABELS } from "../../shared/kube/metadata-keys.js";
 import { apiVersion, kindName, resourceName } from "../../shared/kube/names.js";
 import { NAMESPACE, sameKind } from "../../shared/kube/objects.js";
-import { ANNOTATIONS, LABELS } from "../../shared/merge/metadata-keys.js";
-import { keyGlobs, mirrored } from "../../shared/merge/mirror.js";
-import { OWNER_REFERENCES, parentSource, readParent } from "../../shared/reconcile/parents.js";
-import { defineFunction, defineRule, type Rule } from "../../shared/reconcile/rule.js";
+import { keyGlobs, mirrored } from "../../shared/rules/mirror.js";
+import { OWNER_REFERENCES, parentSource, readParent } from "../../shared/rules/parents.js";
+import { defineFunction, defineRule, type Rule } from "../../shared/rules/rule.js";
 import { sparingSelectors } from "./selected-labels.js";
 
 const kind = z.object({ apiVersion, kind: kindName, resource: z.optional(resourceName) });

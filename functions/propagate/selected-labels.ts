@@ -1,5 +1,5 @@
+import { LABELS } from "../../shared/kube/metadata-keys.js";
 import { type KubeObject, sameKind } from "../../shared/kube/objects.js";
-import { LABELS } from "../../shared/merge/metadata-keys.js";
 import { otherOwners } from "../../shared/merge/ownership.js";
 import { fieldOf } from "../../shared/merge/paths.js";
 

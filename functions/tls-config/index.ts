@@ -1,10 +1,10 @@
+import { LABELS } from "../../shared/kube/metadata-keys.js";
 import { CONFIG_MAP, type KubeObject, keyOf, NAMESPACE, SECRET } from "../../shared/kube/objects.js";
-import { LABELS } from "../../shared/merge/metadata-keys.js";
+import { type LabelSelector, pathsReadBy, selects } from "../../shared/kube/selectors.js";
 import { withValue } from "../../shared/merge/paths.js";
-import { type LabelSelector, pathsReadBy, selects } from "../../shared/merge/selectors.js";
-import { parentSource } from "../../shared/reconcile/parents.js";
-import { defineFunction, defineRule, type Rule, type Want } from "../../shared/reconcile/rule.js";
-import { shortHash } from "../../shared/text/display.js";
+import { parentSource } from "../../shared/rules/parents.js";
+import { defineFunction, defineRule, type Rule, type Want } from "../../shared/rules/rule.js";
+import { shortHash } from "../../shared/support/display.js";
 import { warningsAbout } from "../../shared/trust/bundle.js";
 import { FINGERPRINT_KEY } from "../../shared/trust/layout.js";
 import {

@@ -1,15 +1,15 @@
 import * as z from "zod/mini";
+import { isDnsSubdomain } from "../../shared/kube/metadata-keys.js";
 import { type KubeObject, keyOf, type Name } from "../../shared/kube/objects.js";
-import { isDnsSubdomain } from "../../shared/merge/metadata-keys.js";
 import { fieldOf } from "../../shared/merge/paths.js";
-import { InputError } from "../../shared/text/errors.js";
-import { didYouMean } from "../../shared/text/suggest.js";
+import { InputError } from "../../shared/support/errors.js";
+import { didYouMean } from "../../shared/support/suggest.js";
+import { readYaml } from "../../shared/support/yaml-read.js";
 import { checkBundle, parseBundle } from "../../shared/trust/bundle.js";
 import { mountPath } from "../../shared/trust/mount-path.js";
 import { decodePem } from "../../shared/trust/pem.js";
 import { documentIn, documentName, type Trust } from "../../shared/trust/record.js";
 import { dataKey, type TrustSettings } from "../../shared/trust/settings.js";
-import { readYaml } from "../../shared/yaml/read.js";
 
 type WithData = KubeObject & { data?: Record<string, string> };
 

@@ -1,7 +1,7 @@
-import { defineAdmission } from "../../shared/admission/definition.js";
 import { NAMESPACE } from "../../shared/kube/objects.js";
-import { pathsReadBy, selects } from "../../shared/merge/selectors.js";
-import { parentSource } from "../../shared/reconcile/parents.js";
+import { pathsReadBy, selects } from "../../shared/kube/selectors.js";
+import { defineAdmission } from "../../shared/rules/admission.js";
+import { parentSource } from "../../shared/rules/parents.js";
 import { readRecord, recordSource } from "../../shared/trust/record.js";
 import { trustSettings } from "../../shared/trust/settings.js";
 import { inject, WORKER } from "./injection.js";

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import type { V1Container, V1PodSpec, V1Volume } from "@kubernetes/client-node";
-import type { PatchStep, Verdict } from "../../shared/admission/definition.js";
 import { sameValue } from "../../shared/merge/paths.js";
+import type { PatchStep, Verdict } from "../../shared/rules/admission.js";
 import {
   BUNDLE_FOLDER,
   CA_FILE,

@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
+import { isDnsLabel } from "../../shared/kube/metadata-keys.js";
 import { CONFIG_MAP, describe, type Kind, type Live, refTo } from "../../shared/kube/objects.js";
-import { isDnsLabel } from "../../shared/merge/metadata-keys.js";
-import { defineFunction, defineRule, type Want } from "../../shared/reconcile/rule.js";
+import { defineFunction, defineRule, type Want } from "../../shared/rules/rule.js";
 import { flagsReader } from "./flags.js";
 import type { MiniServiceV1Alpha1 } from "./kinds.generated.js";
 

@@ -1,10 +1,10 @@
 import { EventEmitter } from "node:events";
+import { recordWarning } from "../../shared/engine/warnings.js";
 import { describe, type Kind, nameFromKey, type Ref, refTo } from "../../shared/kube/objects.js";
 import { retrying } from "../../shared/kube/retry.js";
-import { recordWarning } from "../../shared/kube/warnings.js";
-import type { Section, Settings } from "../../shared/settings/settings.js";
-import type { SettingsSource } from "../../shared/settings/source.js";
-import { messageOf } from "../../shared/text/errors.js";
+import type { Section, Settings } from "../../shared/rules/settings.js";
+import type { SettingsSource } from "../../shared/rules/settings-source.js";
+import { messageOf } from "../../shared/support/errors.js";
 import { FightBreaker, type FightListener } from "./fights.js";
 import { Outbox, type OutboxOptions } from "./outbox.js";
 import { RuleIndex } from "./rule-index.js";

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { type KubeObject, SECRET, sameKind } from "../../shared/kube/objects.js";
 import { type Path, valuesAt } from "../../shared/merge/paths.js";
-import type { Watch } from "../../shared/reconcile/rule.js";
+import type { Watch } from "../../shared/rules/rule.js";
 
 /** A 48-bit number that changes when the object's identity, a value at one of the paths, or `extra` does. */
 export function digestOf(object: KubeObject, paths: readonly Path[], ...extra: unknown[]): number {

@@ -1,8 +1,8 @@
+import type { Result } from "../../shared/engine/report.js";
 import { idOf, type Kind, nameFromKey, type Ref, refTo } from "../../shared/kube/objects.js";
-import type { Result } from "../../shared/reconcile/report.js";
-import type { Logger } from "../../shared/telemetry/log.js";
-import { traced } from "../../shared/telemetry/tracing.js";
-import { messageOf } from "../../shared/text/errors.js";
+import { messageOf } from "../../shared/support/errors.js";
+import type { Logger } from "../../shared/support/log.js";
+import { traced } from "../../shared/support/tracing.js";
 import type { Signals } from "./signals.js";
 import type { Sink } from "./sink.js";
 import { type Lane, WorkQueue } from "./work-queue.js";

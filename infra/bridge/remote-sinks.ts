@@ -1,9 +1,9 @@
 import { CLOUD_EVENT_JSON, reconcileEvent } from "../../shared/events/cloud-event.js";
 import { reportIn } from "../../shared/events/report-schema.js";
 import { fieldOf } from "../../shared/merge/paths.js";
-import { InputError } from "../../shared/text/errors.js";
-import { httpUrl, postJson } from "../cloud/post.js";
-import { fileTokens, googleTokens, type TokenSource } from "../cloud/tokens.js";
+import { InputError } from "../../shared/support/errors.js";
+import { httpUrl, postJson } from "../hosts/post.js";
+import { fileTokens, googleTokens, type TokenSource } from "../hosts/tokens.js";
 import type { Sink } from "./sink.js";
 
 /** Small enough that one invocation ends well inside its deadline, and that a fan-out spreads over instances. */

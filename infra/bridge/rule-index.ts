@@ -1,13 +1,13 @@
 import type { Collection } from "../../shared/kube/client.js";
 import { isPaused, type KubeObject, keyOf, nameFromKey } from "../../shared/kube/objects.js";
-import type { Rule, Source, Watch } from "../../shared/reconcile/rule.js";
+import type { Rule, Source, Watch } from "../../shared/rules/rule.js";
 import {
   collectionsOf,
   feedsEveryTarget,
   joinKeys,
   namedTargets,
   wholeTarget,
-} from "../../shared/reconcile/scope.js";
+} from "../../shared/rules/scope.js";
 import { type Claim, Claims } from "./claims.js";
 import { digestOf, withoutSecretData } from "./digest.js";
 import type { FightBreaker } from "./fights.js";

@@ -1,4 +1,4 @@
-import type { Result } from "../../shared/reconcile/report.js";
+import type { Result } from "../../shared/engine/report.js";
 
 /** How far the roles may trail the settings that need them. */
 const GRACE_MS = 5000;

@@ -2,9 +2,9 @@ import { unwatchFile, watchFile } from "node:fs";
 import { hasStatus } from "../../shared/kube/errors.js";
 import { followObject } from "../../shared/kube/list-watch.js";
 import { CONFIG_MAP, type KubeObject } from "../../shared/kube/objects.js";
-import type { Settings } from "../../shared/settings/settings.js";
-import type { SettingsSource } from "../../shared/settings/source.js";
-import { messageOf } from "../../shared/text/errors.js";
+import type { Settings } from "../../shared/rules/settings.js";
+import type { SettingsSource } from "../../shared/rules/settings-source.js";
+import { messageOf } from "../../shared/support/errors.js";
 import type { WatchContext } from "./watch-set.js";
 
 export type SettingsListener = {

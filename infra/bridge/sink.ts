@@ -1,6 +1,6 @@
+import type { Engine } from "../../shared/engine/engine.js";
+import type { Result } from "../../shared/engine/report.js";
 import type { Ref } from "../../shared/kube/objects.js";
-import type { Engine } from "../../shared/reconcile/engine.js";
-import type { Result } from "../../shared/reconcile/report.js";
 
 /** Where the bridge sends targets. */
 export interface Sink {

@@ -2,8 +2,8 @@ import type { Collection, KubeClient } from "../../shared/kube/client.js";
 import { hasStatus, UnknownKindError } from "../../shared/kube/errors.js";
 import { type Follower, listAndWatch } from "../../shared/kube/list-watch.js";
 import { type KubeObject, keyOf, type Ref, refTo } from "../../shared/kube/objects.js";
-import type { Logger } from "../../shared/telemetry/log.js";
-import { messageOf } from "../../shared/text/errors.js";
+import { messageOf } from "../../shared/support/errors.js";
+import type { Logger } from "../../shared/support/log.js";
 import type { RuleIndex, Tracker } from "./rule-index.js";
 import type { Signals } from "./signals.js";
 

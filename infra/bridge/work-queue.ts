@@ -6,7 +6,7 @@
  * - a key is kept until its delivery is confirmed, and comes back with backoff if it is not;
  * - a lone change goes at once, since sweeps and fan-outs have a lane of their own.
  */
-import { backoff } from "../../shared/kube/backoff.js";
+import { backoff } from "../../shared/support/backoff.js";
 
 export type Lane = "prompt" | "bulk";
 

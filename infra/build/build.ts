@@ -23,7 +23,7 @@ const slimPrettier: Plugin = {
 
 async function buildCommand(): Promise<void> {
   const inputs = await bundle({
-    entryPoints: { cli: "infra/cli/main.ts", index: "infra/api/index.ts" },
+    entryPoints: { cli: "infra/cli/main.ts", index: "infra/sdk/index.ts" },
     outdir: "dist",
     format: "esm",
     splitting: true,

@@ -5,7 +5,7 @@
 import { cp, rm, writeFile } from "node:fs/promises";
 import type { BuildOptions, Plugin } from "esbuild";
 import manifest from "../../package.json" with { type: "json" };
-import { camelCase } from "../../shared/reconcile/rule.js";
+import { camelCase } from "../../shared/rules/rule.js";
 import { bundle, GOOGLE_AUTH } from "./bundle.js";
 import { writeLicences } from "./licences.js";
 import { slimClient } from "./slim-client.js";
@@ -18,7 +18,7 @@ const COMMON = "dist/on-demand";
 const ON_DEMAND = [
   {
     imported: "./open-telemetry.js",
-    entry: "shared/telemetry/open-telemetry.ts",
+    entry: "shared/support/open-telemetry.ts",
     file: "open-telemetry.cjs",
   },
   { imported: "@kubernetes/client-node", entry: "@kubernetes/client-node", file: "auth-plugins.cjs" },
@@ -60,7 +60,7 @@ async function buildFunction(name: string, commonInputs: string[]): Promise<void
   await cp(COMMON, folder, { recursive: true });
   const inputs = await bundle({
     ...OPTIONS,
-    stdin: { contents, resolveDir: "infra/cloud" },
+    stdin: { contents, resolveDir: "infra/hosts" },
     outfile: `${folder}/${MAIN}`,
   });
   await writeLicences(folder, [...inputs, ...commonInputs]);

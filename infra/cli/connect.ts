@@ -1,12 +1,12 @@
 import { KubeClient } from "../../shared/kube/client.js";
 import type { ClusterOptions } from "../../shared/kube/kubeconfig.js";
 import { retrying } from "../../shared/kube/retry.js";
-import { camelCase } from "../../shared/reconcile/rule.js";
-import { SettingsSource } from "../../shared/settings/source.js";
-import { startTracing } from "../../shared/telemetry/tracing.js";
-import { InputError } from "../../shared/text/errors.js";
-import { didYouMean } from "../../shared/text/suggest.js";
-import { credentialsFor } from "../cloud/cluster-access.js";
+import { camelCase } from "../../shared/rules/rule.js";
+import { SettingsSource } from "../../shared/rules/settings-source.js";
+import { InputError } from "../../shared/support/errors.js";
+import { didYouMean } from "../../shared/support/suggest.js";
+import { startTracing } from "../../shared/support/tracing.js";
+import { credentialsFor } from "../hosts/cluster-access.js";
 import { type FunctionsOption, loadFunctions } from "./load-functions.js";
 
 export type ConnectOptions = ClusterOptions & FunctionsOption & { config?: string };

@@ -1,6 +1,6 @@
 import { CommanderError } from "commander";
-import { printable } from "../../shared/text/display.js";
-import { codeOf, InputError, messageOf } from "../../shared/text/errors.js";
+import { printable } from "../../shared/support/display.js";
+import { codeOf, InputError, messageOf } from "../../shared/support/errors.js";
 
 /** Runs a command to its end and exits: 2 for bad usage or input, 1 for other trouble, and never a stack trace. */
 export async function runAndExit(name: string, command: () => Promise<unknown>): Promise<never> {

@@ -3,8 +3,8 @@ import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { FUNCTIONS, withFunctions } from "../../functions/index.js";
 import { fieldOf, isFields } from "../../shared/merge/paths.js";
-import type { FunctionDefinition } from "../../shared/reconcile/rule.js";
-import { InputError, messageOf } from "../../shared/text/errors.js";
+import type { FunctionDefinition } from "../../shared/rules/rule.js";
+import { InputError, messageOf } from "../../shared/support/errors.js";
 
 export type FunctionsOption = { functions?: string[] };
 

@@ -1,5 +1,4 @@
-import type { Admission } from "../../shared/admission/review.js";
-import { describe } from "../../shared/kube/objects.js";
+import type { Admission } from "../../shared/engine/admitter.js";
 import {
   type Change,
   isWrite,
@@ -7,10 +6,11 @@ import {
   OUTCOMES,
   type Report,
   type Result,
-} from "../../shared/reconcile/report.js";
-import type { Section, Settings } from "../../shared/settings/settings.js";
-import { coloursFor } from "../../shared/telemetry/log.js";
-import { printable } from "../../shared/text/display.js";
+} from "../../shared/engine/report.js";
+import { describe } from "../../shared/kube/objects.js";
+import type { Section, Settings } from "../../shared/rules/settings.js";
+import { printable } from "../../shared/support/display.js";
+import { coloursFor } from "../../shared/support/log.js";
 
 const { bold, dim, green, red, yellow } = coloursFor(process.stdout);
 

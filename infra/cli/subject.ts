@@ -4,9 +4,9 @@ import { MAX_BODY_BYTES, parseJson } from "../../shared/events/payload.js";
 import type { KubeClient } from "../../shared/kube/client.js";
 import { CONFIG_MAP, type Kind, NAMESPACE, type Ref, refTo, SECRET } from "../../shared/kube/objects.js";
 import { discoverKind, findKind } from "../../shared/kube/resource-names.js";
-import { InputError } from "../../shared/text/errors.js";
-import { decodeText, fileLabel, readFileBytes } from "../../shared/text/files.js";
-import { parseDocument, toValue, YAML_LIMITS } from "../../shared/yaml/tree.js";
+import { InputError } from "../../shared/support/errors.js";
+import { decodeText, fileLabel, readFileBytes } from "../../shared/support/files.js";
+import { parseDocument, toValue, YAML_LIMITS } from "../../shared/support/yaml-tree.js";
 
 const OBJECT_NAME = /^([A-Za-z][\w.-]*)\/([^/]+)$/;
 const CORE_KINDS = [{ ...NAMESPACE, shortNames: ["ns"] }, { ...CONFIG_MAP, shortNames: ["cm"] }, SECRET];

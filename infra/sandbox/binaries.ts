@@ -3,7 +3,7 @@ import { mkdir, mkdtemp, rename, symlink } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { onExit } from "signal-exit";
-import { messageOf } from "../../shared/text/errors.js";
+import { messageOf } from "../../shared/support/errors.js";
 import { Child } from "./child.js";
 import { type Archive, installArchive, pinnedArchive } from "./envtest.js";
 

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { open, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { MIB } from "../../shared/text/files.js";
+import { MIB } from "../../shared/support/files.js";
 
 export type Archive = { url: string; sha512: string };
 

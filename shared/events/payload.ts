@@ -1,13 +1,13 @@
 /** Payloads in, references out. Whatever else a payload holds is dropped here, unread. */
 import * as z from "zod/mini";
+import type { Trigger } from "../engine/engine.js";
+import { isDnsLabel } from "../kube/metadata-keys.js";
 import { apiVersion, isPathSegment, kindName } from "../kube/names.js";
 import { type Ref, refTo } from "../kube/objects.js";
-import { isDnsLabel } from "../merge/metadata-keys.js";
 import { type Fields, fieldOf, formatPath, isFields } from "../merge/paths.js";
-import type { Trigger } from "../reconcile/engine.js";
-import { InputError } from "../text/errors.js";
-import { decodeText, MIB, tooLarge } from "../text/files.js";
-import { checked } from "../text/issues.js";
+import { InputError } from "../support/errors.js";
+import { decodeText, MIB, tooLarge } from "../support/files.js";
+import { checked } from "../support/issues.js";
 
 export const MAX_REFERENCES = 1000;
 export const MAX_BODY_BYTES = 4 * MIB;

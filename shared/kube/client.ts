@@ -1,10 +1,10 @@
-import { isDnsLabel } from "../merge/metadata-keys.js";
 import type { Fields } from "../merge/paths.js";
-import { quoted } from "../text/display.js";
-import { InputError } from "../text/errors.js";
+import { quoted } from "../support/display.js";
+import { InputError } from "../support/errors.js";
 import type { Credentials } from "./credentials.js";
 import { apiRoot, Discovery } from "./discovery.js";
 import { hasStatus, UnknownKindError } from "./errors.js";
+import { isDnsLabel } from "./metadata-keys.js";
 import { isPathSegment } from "./names.js";
 import { describe, type Kind, type KubeObject, type Live, type Name, refTo } from "./objects.js";
 import { type ApiCall, Transport } from "./transport.js";

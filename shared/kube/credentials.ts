@@ -1,6 +1,6 @@
 import type { Agent, OutgoingHttpHeaders } from "node:http";
 import type { RequestOptions } from "node:https";
-import { InputError, messageOf } from "../text/errors.js";
+import { InputError, messageOf } from "../support/errors.js";
 import { ConnectionError } from "./errors.js";
 import { type ClusterOptions, kubeconfigPaths, loadKubeconfig, stampOf } from "./kubeconfig.js";
 

@@ -1,4 +1,4 @@
-import { didYouMean, isSlip } from "../text/suggest.js";
+import { didYouMean, isSlip } from "../support/suggest.js";
 import { hasStatus, UnknownKindError } from "./errors.js";
 import { groupOf, type Kind } from "./objects.js";
 import type { Transport } from "./transport.js";

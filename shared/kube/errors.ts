@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { InputError } from "../text/errors.js";
+import { InputError } from "../support/errors.js";
 import type { Kind } from "./objects.js";
 
 const text = z.optional(z.string());

@@ -4,10 +4,10 @@ import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import type { KubeConfig } from "@kubernetes/client-node";
 import * as z from "zod/mini";
-import { InputError, messageOf } from "../text/errors.js";
-import { MIB, readTextFile } from "../text/files.js";
-import { didYouMean } from "../text/suggest.js";
-import { parseDocument, toValue, YAML_LIMITS } from "../yaml/tree.js";
+import { InputError, messageOf } from "../support/errors.js";
+import { MIB, readTextFile } from "../support/files.js";
+import { didYouMean } from "../support/suggest.js";
+import { parseDocument, toValue, YAML_LIMITS } from "../support/yaml-tree.js";
 
 export type ClusterOptions = { kubeconfig?: string; context?: string };
 

@@ -7,7 +7,7 @@
  * - Failures back off, and so do watches that end at once.
  */
 import { setTimeout as sleep } from "node:timers/promises";
-import { backoff } from "./backoff.js";
+import { backoff } from "../support/backoff.js";
 import type { Collection, KubeClient } from "./client.js";
 import { ApiError, hasStatus, UnknownKindError } from "./errors.js";
 import type { KubeObject } from "./objects.js";

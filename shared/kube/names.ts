@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { isDnsLabel, isDnsSubdomain } from "../merge/metadata-keys.js";
+import { isDnsLabel, isDnsSubdomain } from "./metadata-keys.js";
 import { groupOf } from "./objects.js";
 
 export const apiVersion = z.string().check(

@@ -1,6 +1,6 @@
 /** kubectl's names for a kind: `Deployment`, `deployments`, `deploy`, `deployments.apps`, `deployments.v1.apps`. */
-import { InputError } from "../text/errors.js";
-import { didYouMean } from "../text/suggest.js";
+import { InputError } from "../support/errors.js";
+import { didYouMean } from "../support/suggest.js";
 import { resourcesOf } from "./discovery.js";
 import { groupOf, type Kind } from "./objects.js";
 import type { Transport } from "./transport.js";

@@ -1,9 +1,9 @@
 import type { IncomingMessage } from "node:http";
-import { bodyOf, isSuccess, retryAfterOf, send } from "../http/send.js";
 import { isFields } from "../merge/paths.js";
-import { traced } from "../telemetry/tracing.js";
-import { escaped } from "../text/display.js";
-import { messageOf } from "../text/errors.js";
+import { escaped } from "../support/display.js";
+import { messageOf } from "../support/errors.js";
+import { bodyOf, isSuccess, retryAfterOf, send } from "../support/send.js";
+import { traced } from "../support/tracing.js";
 import type { Access, Credentials } from "./credentials.js";
 import { ApiError, ConnectionError, hasStatus } from "./errors.js";
 

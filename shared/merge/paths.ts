@@ -1,3 +1,5 @@
+import { formatKeys } from "../support/key-path.js";
+
 /** One item of a keyed list or a set, named as `managedFields` names it: `k:{"name":"web"}` or `v:"a"`. */
 export type ItemStep = { readonly item: string };
 export type Step = string | ItemStep;
@@ -102,12 +104,10 @@ export function overlap(a: Path, b: Path): boolean {
 
 /** For people: `spec.containers[name=web].image`, `metadata.labels["example.com/team"]`. */
 export function formatPath(path: readonly (Step | number)[]): string {
-  return path.map(formatStep).join("").replace(/^\./, "");
+  return formatKeys(path, formatItem);
 }
 
-function formatStep(step: Step | number): string {
-  if (typeof step === "number") return `[${step}]`;
-  if (typeof step === "string") return /^[\w-]+$/.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`;
+function formatItem(step: ItemStep): string {
   const identity = identityOf(step);
   if (!isFields(identity)) return `[=${JSON.stringify(identity)}]`;
   return `[${Object.entries(identity).map(([key, value]) => `${key}=${value}`)}]`;

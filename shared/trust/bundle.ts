@@ -1,5 +1,5 @@
 import { hash, X509Certificate } from "node:crypto";
-import { InputError } from "../text/errors.js";
+import { InputError } from "../support/errors.js";
 import { certificateBlocks, type PemBlock, toPem } from "./pem.js";
 
 export type Certificate = {

@@ -1,5 +1,5 @@
-import { InputError } from "../text/errors.js";
-import { encodingOf } from "../text/files.js";
+import { InputError } from "../support/errors.js";
+import { encodingOf } from "../support/files.js";
 
 export type PemBlock = { der: Buffer; place: string };
 

@@ -1,11 +1,11 @@
 /** The record: the last good result, in the format of NVCA's agent. It is a stored format, so it only ever grows. */
 import { stringify } from "yaml";
 import * as z from "zod/mini";
+import { objectName } from "../kube/metadata-keys.js";
 import { CONFIG_MAP, describe, type KubeObject, refTo } from "../kube/objects.js";
-import { objectName } from "../merge/metadata-keys.js";
-import { InputError } from "../text/errors.js";
-import { MIB } from "../text/files.js";
-import { readYaml } from "../yaml/read.js";
+import { InputError } from "../support/errors.js";
+import { MIB } from "../support/files.js";
+import { readYaml } from "../support/yaml-read.js";
 import { type Bundle, checkBundle, parseBundle } from "./bundle.js";
 import { mountPath } from "./mount-path.js";
 import { dataKey, type TrustSettings } from "./settings.js";

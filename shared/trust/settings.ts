@@ -1,9 +1,9 @@
 /** The settings of transport trust, which both its distribution and its injection read. */
 import * as z from "zod/mini";
+import { namespaceName, objectName } from "../kube/metadata-keys.js";
 import { keyOf, nameFromKey } from "../kube/objects.js";
-import { namespaceName, objectName } from "../merge/metadata-keys.js";
-import { labelSelector } from "../merge/selectors.js";
-import { settingsRef } from "../settings/source.js";
+import { labelSelector } from "../kube/selectors.js";
+import { settingsRef } from "../rules/settings-source.js";
 import { DEFAULT_BUNDLE_KEY, FINGERPRINT_KEY } from "./layout.js";
 
 export const dataKey = z

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { listen } from "../../infra/cli/listen.js";
+import { listen } from "../../infra/hosts/listen.js";
 import { CLI } from "../support/spawn.js";
 import { idleResync } from "./costs.js";
 import { loneChanges } from "./latency.js";

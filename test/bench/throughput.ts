@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { Agent, request as forward } from "node:http";
 import { join } from "node:path";
 import pLimit from "p-limit";
-import { listen } from "../../infra/cli/listen.js";
+import { listen } from "../../infra/hosts/listen.js";
 import { apiRoot } from "../../shared/kube/discovery.js";
 import { CONFIG_MAP } from "../../shared/kube/objects.js";
 import { caSecret } from "../support/trust.js";

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { expect, it, onTestFinished, vi } from "vitest";
-import { playDemo } from "../../infra/sandbox/demo/demo.js";
-import { SCENES } from "../../infra/sandbox/demo/scenes.js";
+import { playDemo } from "../../infra/cli/demo/demo.js";
+import { SCENES } from "../../infra/cli/demo/scenes.js";
 import { launchSandbox } from "../../infra/sandbox/sandbox.js";
 import { cli, startCli } from "../support/process.js";
 import { scratchFolder } from "../support/scratch.js";

@@ -1,7 +1,7 @@
 import { describe, expect, it, onTestFinished } from "vitest";
-import { listen } from "../../infra/cli/listen.js";
-import { jsonHandler } from "../../shared/http/handler.js";
-import { silent } from "../../shared/telemetry/log.js";
+import { listen } from "../../infra/hosts/listen.js";
+import { jsonHandler } from "../../shared/events/handler.js";
+import { silent } from "../../shared/support/log.js";
 import { makeCa } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
 import { deploy } from "../support/deployed.js";

@@ -8,7 +8,7 @@ import {
   get,
   ownedPaths,
   planMerge,
-} from "../../infra/api/index.js";
+} from "../../infra/sdk/index.js";
 import { useCluster } from "../support/cluster.js";
 import { deployment, entriesOf, unique } from "../support/objects.js";
 import { rayJob, rayJobCrd, raySpec } from "../support/ray.js";

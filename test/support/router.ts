@@ -1,6 +1,6 @@
 import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
-import { listen } from "../../infra/cli/listen.js";
+import { listen } from "../../infra/hosts/listen.js";
 import { post } from "./process.js";
 
 /** A `--sink` for one test, which passes each event to the URL that `pick` gives for its function. */

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { chmodSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
-import { listen } from "../../infra/cli/listen.js";
+import { listen } from "../../infra/hosts/listen.js";
 import { findBinaries } from "../../infra/sandbox/binaries.js";
 import { scratchFile, scratchFolder } from "../support/scratch.js";
 

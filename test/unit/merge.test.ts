@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { matchesGlob } from "../../shared/merge/mirror.js";
+import { selects } from "../../shared/kube/selectors.js";
 import { formatPath } from "../../shared/merge/paths.js";
 import { planMerge, withChanges } from "../../shared/merge/plan.js";
-import { selects } from "../../shared/merge/selectors.js";
+import { matchesGlob } from "../../shared/support/glob.js";
 
 describe("planMerge", () => {
   const key = fc.constantFrom("a", "b", "c.d/e", "constructor", "toString");

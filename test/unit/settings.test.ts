@@ -3,9 +3,9 @@ import { describe, expect, it } from "vitest";
 import { stringify } from "yaml";
 import * as z from "zod/mini";
 import { FUNCTIONS } from "../../functions/index.js";
-import { parseSettings } from "../../shared/settings/settings.js";
-import { readYaml } from "../../shared/yaml/read.js";
-import { parseDocument, toValue } from "../../shared/yaml/tree.js";
+import { parseSettings } from "../../shared/rules/settings.js";
+import { readYaml } from "../../shared/support/yaml-read.js";
+import { parseDocument, toValue } from "../../shared/support/yaml-tree.js";
 
 const parse = (text, otherSections) =>
   parseSettings(text, "settings", { functions: FUNCTIONS, otherSections });

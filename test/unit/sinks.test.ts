@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { json } from "node:stream/consumers";
 import { expect, it, onTestFinished } from "vitest";
 import { parseSink, pubSubSink } from "../../infra/bridge/remote-sinks.js";
-import { listen } from "../../infra/cli/listen.js";
+import { listen } from "../../infra/hosts/listen.js";
 import { scratchFile } from "../support/scratch.js";
 
 const refs = (count) =>

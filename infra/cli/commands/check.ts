@@ -1,6 +1,6 @@
-import { readSettingsFile } from "../../../shared/settings/source.js";
-import { printable } from "../../../shared/text/display.js";
-import { fileLabel } from "../../../shared/text/files.js";
+import { readSettingsFile } from "../../../shared/rules/settings-source.js";
+import { printable } from "../../../shared/support/display.js";
+import { fileLabel } from "../../../shared/support/files.js";
 import { type FunctionsOption, loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
 import { printJson } from "../render.js";

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { mkdir, open, rename, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { counted } from "../../../shared/text/display.js";
-import { codeOf, InputError } from "../../../shared/text/errors.js";
-import { fileProblem, MIB, readFileBytes } from "../../../shared/text/files.js";
+import { counted } from "../../../shared/support/display.js";
+import { codeOf, InputError } from "../../../shared/support/errors.js";
+import { fileProblem, MIB, readFileBytes } from "../../../shared/support/files.js";
 import { checkBundle, parseBundle } from "../../../shared/trust/bundle.js";
 import { decodePem } from "../../../shared/trust/pem.js";
 

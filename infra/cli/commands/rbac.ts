@@ -1,12 +1,12 @@
 import { stringify } from "yaml";
 import { ADMISSIONS } from "../../../functions/index.js";
-import { readSettingsFile, settingsRef } from "../../../shared/settings/source.js";
-import { grantsFor } from "../../rbac/grants.js";
-import { rbacManifests } from "../../rbac/manifests.js";
+import { grantsFor } from "../../../shared/rules/grants.js";
+import { readSettingsFile, settingsRef } from "../../../shared/rules/settings-source.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import { loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
 import { printJson } from "../render.js";
+import { rbacManifests } from "../roles.js";
 
 export type RbacOptions = ConnectOptions & OutputOptions & { gcpProject?: string; allInOne?: boolean };
 

@@ -1,12 +1,12 @@
 /** `run` and `bridge`: the same bridge, with the functions in this process or behind a sink. */
-import { Engine } from "../../../shared/reconcile/engine.js";
-import { createLogger, type Logger } from "../../../shared/telemetry/log.js";
+import { Engine } from "../../../shared/engine/engine.js";
+import { createLogger, type Logger } from "../../../shared/support/log.js";
 import { Bridge } from "../../bridge/bridge.js";
 import { parseSink } from "../../bridge/remote-sinks.js";
 import { embeddedSink, type Sink } from "../../bridge/sink.js";
-import { fileTokens } from "../../cloud/tokens.js";
+import { listen } from "../../hosts/listen.js";
+import { fileTokens } from "../../hosts/tokens.js";
 import { type Connection, type ConnectOptions, connectAndLoad } from "../connect.js";
-import { listen } from "../listen.js";
 import { untilStopped } from "../signals.js";
 
 export type RunOptions = ConnectOptions & {

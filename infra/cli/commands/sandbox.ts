@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { playDemo } from "../../sandbox/demo/demo.js";
 import { launchSandbox } from "../../sandbox/sandbox.js";
+import { playDemo } from "../demo/demo.js";
 import { untilStopped } from "../signals.js";
 
 const progress = (line: string) => console.error(line);

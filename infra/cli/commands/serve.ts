@@ -1,11 +1,11 @@
 import { ADMISSIONS } from "../../../functions/index.js";
-import { functionHandler } from "../../../shared/http/function-handler.js";
-import { createLogger } from "../../../shared/telemetry/log.js";
-import { InputError } from "../../../shared/text/errors.js";
+import { functionHandler } from "../../../shared/events/function-handler.js";
+import { InputError } from "../../../shared/support/errors.js";
+import { createLogger } from "../../../shared/support/log.js";
+import { listen } from "../../hosts/listen.js";
+import { reloadingTlsServer } from "../../hosts/tls-server.js";
 import { type ConnectOptions, connect, functionNamed } from "../connect.js";
-import { listen } from "../listen.js";
 import { untilStopped } from "../signals.js";
-import { reloadingTlsServer } from "../tls-server.js";
 
 export type ServeOptions = ConnectOptions & { host: string; port: number; tlsCert?: string; tlsKey?: string };
 

@@ -1,8 +1,8 @@
 /** `run --once` and `diff`: one pass over every target, for real or as a preview. */
-import { Engine } from "../../../shared/reconcile/engine.js";
-import { Preview } from "../../../shared/reconcile/preview.js";
-import { isWrite, type Report } from "../../../shared/reconcile/report.js";
-import { InputError, messageOf } from "../../../shared/text/errors.js";
+import { Engine } from "../../../shared/engine/engine.js";
+import { Preview } from "../../../shared/engine/preview.js";
+import { isWrite, type Report } from "../../../shared/engine/report.js";
+import { InputError, messageOf } from "../../../shared/support/errors.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import type { OutputOptions } from "../options.js";
 import { exitCodeOf, noteObserving, notePaused, printJson, printReport } from "../render.js";

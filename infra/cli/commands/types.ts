@@ -1,9 +1,9 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import { InputError } from "../../../shared/text/errors.js";
-import { fileProblem } from "../../../shared/text/files.js";
-import { readCrdFile } from "../../types/crd-files.js";
-import { generateTypes } from "../../types/generate.js";
+import { InputError } from "../../../shared/support/errors.js";
+import { fileProblem } from "../../../shared/support/files.js";
+import { readCrdFile } from "../../sandbox/crd-files.js";
+import { generateTypes } from "../types/generate.js";
 
 export async function types(
   files: string[],

@@ -1,0 +1,39 @@
+import type { KubeClient } from "../../../shared/kube/client.js";
+import type { KubeObject, Ref } from "../../../shared/kube/objects.js";
+import type { Fields } from "../../../shared/merge/paths.js";
+import type { ControlPlane } from "../../sandbox/control-plane.js";
+
+/** The cluster, as the other managers in the demo use it. */
+export type Stage = {
+  client: KubeClient;
+  plane: ControlPlane;
+  /** Applies as the named manager, and returns the stored object. */
+  apply(manager: string, object: KubeObject & Fields): Promise<KubeObject>;
+  /** Adds sections to the settings ConfigMap, or replaces them. */
+  configure(sections: Fields): Promise<void>;
+};
+
+/** One function's part of the demo. */
+export type Scene = {
+  title: string;
+  story: string;
+  target: Ref;
+  /** Creates the objects as other managers have them, and waits for whatever must settle first. */
+  setUp(stage: Stage): Promise<void>;
+  change(stage: Stage): Promise<unknown>;
+  /** The only fields that may differ afterwards, by path. `undefined` means removed, and a map may be partial. */
+  expected(stage: Stage): Fields;
+};
+
+export function namespace(name: string, metadata: Fields = {}) {
+  return { apiVersion: "v1", kind: "Namespace", metadata: { name, ...metadata } };
+}
+
+export function configMap(where: string, name: string, text: string) {
+  return {
+    apiVersion: "v1",
+    kind: "ConfigMap",
+    metadata: { namespace: where, name },
+    data: { "config.yaml": text },
+  };
+}

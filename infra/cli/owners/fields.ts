@@ -1,0 +1,67 @@
+/** Who owns each field of an object, and who changed it between two versions. */
+import type { KubeObject } from "../../../shared/kube/objects.js";
+import { type Leaf, wantedLeaves } from "../../../shared/merge/leaves.js";
+import { leavesOf, type ManagedFieldsEntry, subtreeAt } from "../../../shared/merge/ownership.js";
+import { formatPath, type Path, sameValue, valueAt } from "../../../shared/merge/paths.js";
+import type { FieldChange } from "../../../shared/merge/plan.js";
+
+export type OwnedField = Leaf & { owners: ManagedFieldsEntry[] };
+
+const entriesOf = (object: KubeObject) => object.metadata.managedFields ?? [];
+
+/** Every field that some manager owns, in the order of their paths. */
+export function ownedFields(object: KubeObject): OwnedField[] {
+  const fields = new Map<string, OwnedField>();
+  for (const entry of entriesOf(object)) {
+    for (const path of leavesOf(entry.fieldsV1 ?? {})) {
+      const key = path.map((step) => formatPath([step])).join("\0");
+      const field = fields.get(key) ?? { path, value: valueAt(object, path), owners: [] };
+      field.owners.push(entry);
+      fields.set(key, field);
+    }
+  }
+  return [...fields].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, field]) => field);
+}
+
+/** `by` is empty when the server kept no record of the writer, as for most removals. */
+export type Edit = FieldChange & { by: string[] };
+
+const BOOKKEEPING = /^metadata\.(resourceVersion|generation|managedFields)$/;
+
+export function editsBetween(before: KubeObject, after: KubeObject): Edit[] {
+  // Both versions' managers show how lists are keyed, so an item that was just added or removed is still one item.
+  const shape = { metadata: { managedFields: [...entriesOf(before), ...entriesOf(after)] } };
+  const paths = new Map(
+    [before, after]
+      .flatMap((object) => wantedLeaves(object, shape))
+      .map(({ path }) => [formatPath(path), path]),
+  );
+  const writers = entriesOf(after).filter((entry) => wrote(entry, before));
+  return [...paths].flatMap(([name, path]) => {
+    const [from, to] = [valueAt(before, path), valueAt(after, path)];
+    if (BOOKKEEPING.test(name) || sameValue(from, to)) return [];
+    const by = namesOf(to === undefined ? writers : holding(after, path));
+    const takenFrom = namesOf(holding(before, path)).filter((manager) => !by.includes(manager));
+    return { path, from, to, by, ...(takenFrom.length > 0 && { takenFrom }) };
+  });
+}
+
+function holding(object: KubeObject, path: Path): ManagedFieldsEntry[] {
+  return entriesOf(object).filter(({ fieldsV1 }) => subtreeAt(fieldsV1, path) !== undefined);
+}
+
+/** Times have whole seconds, so a field gained counts as well as a newer time. */
+function wrote(entry: ManagedFieldsEntry, before: KubeObject): boolean {
+  const earlier = entriesOf(before).find(
+    ({ manager, operation, subresource }) =>
+      manager === entry.manager && operation === entry.operation && subresource === entry.subresource,
+  );
+  return (
+    earlier?.time !== entry.time ||
+    leavesOf(entry.fieldsV1 ?? {}).some((path) => subtreeAt(earlier?.fieldsV1, path) === undefined)
+  );
+}
+
+function namesOf(entries: ManagedFieldsEntry[]): string[] {
+  return [...new Set(entries.map(({ manager }) => manager ?? "an unnamed manager"))];
+}

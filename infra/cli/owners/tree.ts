@@ -1,0 +1,39 @@
+import { shownValue } from "../../../shared/engine/report.js";
+import { describe, type Ref } from "../../../shared/kube/objects.js";
+import { formatPath, isFields, type Step } from "../../../shared/merge/paths.js";
+import { printable } from "../../../shared/support/display.js";
+import { coloursFor } from "../../../shared/support/log.js";
+import type { OwnedField } from "./fields.js";
+
+const { bold, cyan, dim } = coloursFor(process.stdout);
+
+const labelOf = (step: Step) => (typeof step === "string" ? step : formatPath([step]));
+
+export function ownerTree(ref: Ref, fields: OwnedField[]): string {
+  function branch(under: OwnedField[], depth: number, indent: string): string[] {
+    const groups = new Map<string, OwnedField[]>();
+    for (const field of under) {
+      const step = field.path[depth];
+      if (step !== undefined) groups.set(labelOf(step), [...(groups.get(labelOf(step)) ?? []), field]);
+    }
+    return [...groups].flatMap(([label, members], index) => {
+      const last = index === groups.size - 1;
+      const own = members.find(({ path }) => path.length === depth + 1);
+      const line = `${dim(indent + (last ? "└─ " : "├─ "))}${printable(label)}${own ? detailOf(ref, own, members.length > 1) : ""}`;
+      return [line, ...branch(members, depth + 1, indent + (last ? "   " : "│  "))];
+    });
+  }
+  const lines =
+    fields.length > 0 ? branch(fields, 0, "") : ["No manager owns any field: it has no managedFields."];
+  return [bold(printable(describe(ref))), ...lines].join("\n");
+}
+
+function detailOf(ref: Ref, { path, value, owners }: OwnedField, hasBranches: boolean): string {
+  // A set's item is its own label.
+  const plain = value === undefined || (hasBranches && isFields(value)) || typeof path.at(-1) === "object";
+  const names = owners.map(
+    ({ manager, operation, subresource }) =>
+      `${manager} (${[operation, subresource].filter(Boolean).join(", ")})`,
+  );
+  return `${plain ? "" : printable(`: ${JSON.stringify(shownValue(ref, path, value))}`)}  ${cyan(printable(names.join(", ")))}`;
+}

@@ -1,0 +1,23 @@
+import { functionHandler } from "../../shared/events/function-handler.js";
+import type { Handler } from "../../shared/events/handler.js";
+import { KubeClient } from "../../shared/kube/client.js";
+import type { ClusterOptions } from "../../shared/kube/kubeconfig.js";
+import type { AdmissionDefinition } from "../../shared/rules/admission.js";
+import type { FunctionDefinition } from "../../shared/rules/rule.js";
+import { SettingsSource } from "../../shared/rules/settings-source.js";
+import { createLogger } from "../../shared/support/log.js";
+import { startTracing } from "../../shared/support/tracing.js";
+import { credentialsFor } from "./cluster-access.js";
+
+/** One function in a host that is not ours. It is told of the others, to judge the settings whole. */
+export function standaloneHandler(
+  definition: FunctionDefinition | AdmissionDefinition,
+  known: readonly FunctionDefinition[],
+  options: ClusterOptions & { config?: string } = {},
+): Handler {
+  const client = new KubeClient(credentialsFor(options));
+  const settings = new SettingsSource(client, known, options.config);
+  const handler = functionHandler(definition, { client, settings }, createLogger());
+  const tracing = startTracing(`kubegraft-${definition.name}`);
+  return (request, response) => tracing.then(() => handler(request, response));
+}

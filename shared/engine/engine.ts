@@ -1,0 +1,144 @@
+import pLimit from "p-limit";
+import type { KubeClient } from "../kube/client.js";
+import { idOf, PAUSED, type Ref, refTo, sameKind } from "../kube/objects.js";
+import { retrying } from "../kube/retry.js";
+import { camelCase } from "../rules/rule.js";
+import { declares, watchesOf, wholeTarget } from "../rules/scope.js";
+import type { Section } from "../rules/settings.js";
+import type { SettingsSource } from "../rules/settings-source.js";
+import { type Logger, silent } from "../support/log.js";
+import { traced } from "../support/tracing.js";
+import type { Job } from "./batch.js";
+import { followRules, type Halt, notOurs, reconcileNamed } from "./passes.js";
+import { Preview } from "./preview.js";
+import { Reader } from "./reader.js";
+import { logReport, needsAttention, type Report, type Result, resultOfError, untouched } from "./report.js";
+
+/** The bridge names `targets`. People and other tools name what `changed`, and the rules are followed from there. */
+export type Trigger = {
+  type: "targets" | "changed";
+  refs: Ref[];
+  traceparent?: string;
+  /** An object that the targets probably depend on. It is only read sooner, and decides nothing. */
+  cause?: Ref;
+};
+
+export type InvokeOptions = {
+  /** Makes it a dry run. Share one between invocations so that each sees what the earlier ones planned. */
+  preview?: Preview;
+  /** No retry or write starts after this time. */
+  deadline?: number;
+  progress?(done: number, found: number): void;
+};
+
+/** The API server gains no throughput from more. */
+const REQUESTS_IN_FLIGHT = 32;
+const ALL_PAUSED = `all writes are paused by ${PAUSED} on the settings`;
+
+/** Runs functions. Every decision rests on reads made after the invocation began. */
+export class Engine {
+  constructor(
+    readonly client: KubeClient,
+    readonly settings: SettingsSource,
+    private readonly log: Logger = silent,
+  ) {}
+
+  /** Naming the settings means every target. */
+  sweep(name: string, options?: InvokeOptions): Promise<Report> {
+    return this.invoke(name, { type: "changed", refs: [this.settings.ref] }, options);
+  }
+
+  /** Never throws: all trouble is in the report. */
+  invoke(name: string, trigger: Trigger, options: InvokeOptions = {}): Promise<Report> {
+    const attributes = { "kubegraft.function": name, "kubegraft.references": trigger.refs.length };
+    return traced(
+      `invoke ${name}`,
+      { kind: "consumer", attributes, parent: trigger.traceparent },
+      async (span) => {
+        const report = await this.run(name, trigger, options).catch(
+          (error: unknown): Report => ({
+            function: name,
+            ...(options.preview && { dryRun: true }),
+            results: [resultOfError(this.settings.ref, error)],
+          }),
+        );
+        const trouble = report.results.find(needsAttention);
+        if (trouble) span.fail(trouble.reason ?? trouble.outcome);
+        logReport(this.log, report);
+        return report;
+      },
+    );
+  }
+
+  /** A long sweep must still heed the brake, and must not outlive the settings that it began with. */
+  private async haltOf(job: Job): Promise<Halt | undefined> {
+    if (job.preview) return undefined;
+    const now = await retrying(() => this.settings.load(), job.deadline).catch(() => undefined);
+    if (now?.paused) return { outcome: "skipped", reason: ALL_PAUSED };
+    const current = now?.sections.get(job.section.definition.name) === job.section;
+    return current
+      ? undefined
+      : { outcome: "failed", reason: "the settings changed, or went out of reach, during the sweep" };
+  }
+
+  private async run(name: string, trigger: Trigger, options: InvokeOptions): Promise<Report> {
+    const { deadline = Infinity, progress } = options;
+    const reads = { client: this.client, limit: pLimit(REQUESTS_IN_FLIGHT), preview: options.preview };
+    const early = new Reader(reads);
+    if (trigger.type === "targets") prefetch(this.settings.latest?.sections.get(name), trigger, early);
+
+    const { sections, paused } = await retrying(() => this.settings.load(), deadline);
+    const section = sections.get(name);
+    const preview = options.preview ?? (section?.mode === "observe" ? new Preview() : undefined);
+    const report = (results: Result[]): Report => ({
+      function: name,
+      ...(preview && { dryRun: true }),
+      results,
+    });
+    const skipAll = (reason: string) => report(trigger.refs.map((ref) => untouched(ref, "skipped", reason)));
+    if (!section) return skipAll(`the function is off: the settings have no ${camelCase(name)} section`);
+    // A preview still works under the brake, to show what lifting it would do.
+    if (paused && !preview) return skipAll(ALL_PAUSED);
+
+    const job: Job = { ...reads, preview, section, deadline, log: this.log };
+    const refs = await placed(trigger.refs, job);
+    if (trigger.type === "targets") return report(await reconcileNamed(job, refs, early));
+    const everything = refs.some((ref) => idOf(ref) === idOf(this.settings.ref));
+    const strangers = refs.filter(
+      (ref) => idOf(ref) !== idOf(this.settings.ref) && !isDeclared(section, ref),
+    );
+    return report([
+      ...strangers.map(notOurs),
+      ...(await followRules(job, everything ? "all" : refs, { progress, halt: () => this.haltOf(job) })),
+    ]);
+  }
+}
+
+/** Starts reading beside the settings, on the guess that those are as they were last time. */
+function prefetch(section: Section | undefined, { refs, cause }: Trigger, reader: Reader): void {
+  for (const rule of section?.rules ?? []) {
+    const target = wholeTarget(rule);
+    const own = refs.filter((ref) => declares(target, ref));
+    for (const ref of own) reader.get(target, ref).catch(() => {});
+    // Without `of`, a rule picks among its sources, and a Secret that it would not pick must stay unread.
+    const source = own.length > 0 && cause && rule.sources?.find((each) => each.of && declares(each, cause));
+    if (source) reader.get(source, cause).catch(() => {});
+  }
+}
+
+function isDeclared(section: Section, ref: Ref): boolean {
+  return watchesOf(section.rules).some((watch) => declares(watch, ref));
+}
+
+/** Drops the namespace that a sender gave to a cluster-scoped object. */
+function placed(refs: Ref[], { client, section }: Job): Promise<Ref[]> {
+  const watches = watchesOf(section.rules);
+  return Promise.all(
+    refs.map(async (ref) => {
+      const watch = ref.namespace && watches.find((candidate) => sameKind(candidate, ref));
+      // If discovery fails here, it fails again at the read, which reports it.
+      const served = watch ? await client.discovery.resolve(watch).catch(() => undefined) : undefined;
+      return served?.namespaced === false ? refTo(ref, { name: ref.name }) : ref;
+    }),
+  );
+}

@@ -1,0 +1,98 @@
+import { ApiError, isPassing } from "../kube/errors.js";
+import { ANNOTATIONS } from "../kube/metadata-keys.js";
+import { describe, type Ref, SECRET, sameKind } from "../kube/objects.js";
+import { formatPath, overlap, type Path } from "../merge/paths.js";
+import type { FieldChange } from "../merge/plan.js";
+import { lengthAndHash } from "../support/display.js";
+import { InputError, messageOf } from "../support/errors.js";
+import type { Logger } from "../support/log.js";
+
+export const OUTCOMES = [
+  "created",
+  "patched",
+  "deleted",
+  "unchanged",
+  "skipped",
+  "rejected",
+  "failed",
+] as const;
+export type Outcome = (typeof OUTCOMES)[number];
+
+/** No `to` means removed, and no `from` means added. `takenFrom` names the managers that held the old value. */
+export type Change = { path: string; from?: unknown; to?: unknown; takenFrom?: string[] };
+export type Result = {
+  target: Ref;
+  outcome: Outcome;
+  reason?: string;
+  changes: Change[];
+  warnings: string[];
+};
+export type Report = { function: string; dryRun?: true; results: Result[] };
+
+export function untouched(target: Ref, outcome: Outcome, reason: string): Result {
+  return { target, outcome, reason, changes: [], warnings: [] };
+}
+
+/** `rejected` if trying again cannot help, else `failed`. */
+export function resultOfError(target: Ref, error: unknown): Result {
+  if (error instanceof ApiError && error.hasCause("NamespaceTerminating")) {
+    return untouched(target, "skipped", "its namespace is terminating");
+  }
+  const forAPerson = error instanceof InputError || (error instanceof ApiError && !isPassing(error));
+  // Anything but an answer from the cluster is a bug, most likely in a user's rule, so say where it was thrown.
+  const frame =
+    !forAPerson &&
+    !isPassing(error) &&
+    error instanceof Error &&
+    /^\s+(at .*)$/m.exec(error.stack ?? "")?.[1];
+  return untouched(
+    target,
+    forAPerson ? "rejected" : "failed",
+    `${messageOf(error)}${frame ? `, ${frame}` : ""}`,
+  );
+}
+
+export function needsAttention({ outcome }: Result): boolean {
+  return outcome === "rejected" || outcome === "failed";
+}
+
+export function isWrite({ outcome }: Result): boolean {
+  return outcome === "created" || outcome === "patched" || outcome === "deleted";
+}
+
+const LONG = 120;
+
+/** Long values become a length and a hash. A Secret's data does not appear, nor its annotations, which may repeat it. */
+export function shownValue(target: Ref, path: Path, value: unknown): unknown {
+  if (sameKind(target, SECRET) && (overlap(path, ANNOTATIONS) || /^(data|stringData)$/.test(String(path[0]))))
+    return "<hidden>";
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  return text.length > LONG ? lengthAndHash(text) : value;
+}
+
+export function reportedChange(target: Ref, { path, from, to, takenFrom }: FieldChange): Change {
+  const shown = (value: unknown) => shownValue(target, path, value);
+  return {
+    path: formatPath(path),
+    ...(from !== undefined && { from: shown(from) }),
+    ...(to !== undefined && { to: shown(to) }),
+    ...(takenFrom && { takenFrom }),
+  };
+}
+
+export function logReport(log: Logger, { results, ...origin }: Report): void {
+  for (const result of results) {
+    const { target, outcome, reason, changes, warnings } = result;
+    const details = [reason, changes.map(({ path }) => path).join(", "), ...warnings]
+      .filter(Boolean)
+      .join("; ");
+    const summary = `${describe(target)} ${outcome}${origin.dryRun ? " (dry run)" : ""}`;
+    log[levelOf(result)]({ ...origin, ...result }, details ? `${summary}: ${details}` : summary);
+  }
+}
+
+function levelOf(result: Result): keyof Logger {
+  if (needsAttention(result)) return "error";
+  if (result.warnings.length > 0) return "warn";
+  return isWrite(result) ? "info" : "debug";
+}

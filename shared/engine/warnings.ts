@@ -1,0 +1,55 @@
+import type { KubeClient } from "../kube/client.js";
+import { describe, EVENT, idOf, type Ref } from "../kube/objects.js";
+import { printable, shortHash } from "../support/display.js";
+import { messageOf } from "../support/errors.js";
+import type { Logger } from "../support/log.js";
+
+export type Warning = {
+  about: Ref;
+  /** `kubectl describe` shows an Event only if it has the object's uid. */
+  uid?: string;
+  reason: "Rejected" | "FieldFight" | "InvalidSettings";
+  message: string;
+  component: string;
+};
+
+/**
+ * Writes a Warning Event, or counts it again. Its name is a hash of what it says, so any instance finds it.
+ * Never throws: an Event is a courtesy, and the log has the same words.
+ */
+export async function recordWarning(
+  { client, log }: { client: KubeClient; log: Logger },
+  warning: Warning,
+): Promise<void> {
+  const { about, uid, reason, component } = warning;
+  const message = printable(warning.message).slice(0, 1000);
+  const name = `kubegraft.${shortHash([idOf(about), uid, reason, component, message].join("\n"))}`;
+  const metadata = { namespace: about.namespace ?? "default", name };
+  const now = new Date().toISOString().replace(/\.\d+/, "");
+  try {
+    const earlier = await client.get(EVENT, metadata);
+    if (earlier)
+      return await client.mergePatch(
+        EVENT,
+        metadata,
+        { count: (earlier.count ?? 1) + 1, lastTimestamp: now },
+        component,
+      );
+    const event = {
+      apiVersion: "v1",
+      kind: "Event",
+      metadata,
+      involvedObject: { ...about, uid },
+      type: "Warning",
+      reason,
+      message,
+      source: { component },
+      count: 1,
+      firstTimestamp: now,
+      lastTimestamp: now,
+    };
+    await client.apply(EVENT, event, { fieldManager: component });
+  } catch (error) {
+    log.debug({}, `cannot record an Event about ${describe(about)}: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,28 @@
+import { Admitter } from "../engine/admitter.js";
+import { Engine } from "../engine/engine.js";
+import type { KubeClient } from "../kube/client.js";
+import type { AdmissionDefinition } from "../rules/admission.js";
+import type { FunctionDefinition } from "../rules/rule.js";
+import type { SettingsSource } from "../rules/settings-source.js";
+import type { Logger } from "../support/log.js";
+import type { Handler } from "./handler.js";
+import { jsonHandler } from "./handler.js";
+import { reconcileHandler } from "./reconcile-handler.js";
+import { readReview, reviewAnswer } from "./review.js";
+
+/** The HTTP face of either sort of function. */
+export function functionHandler(
+  definition: FunctionDefinition | AdmissionDefinition,
+  context: { client: KubeClient; settings: SettingsSource },
+  log: Logger,
+): Handler {
+  if ("concerns" in definition) return admissionHandler(new Admitter(definition, context, log), log);
+  return reconcileHandler(new Engine(context.client, context.settings, log), definition.name, log);
+}
+
+function admissionHandler(admitter: Admitter, log: Logger): Handler {
+  return jsonHandler(log, async (body) => {
+    const { uid, pod } = readReview(body);
+    return { status: 200, body: reviewAnswer(uid, await admitter.admit(pod)) };
+  });
+}

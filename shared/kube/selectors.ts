@@ -1,0 +1,45 @@
+import * as z from "zod/mini";
+import { fieldOf, type Path } from "../merge/paths.js";
+import { LABELS, labelKey, labels, labelValue } from "./metadata-keys.js";
+
+const requirement = z
+  .object({
+    key: labelKey,
+    operator: z.enum(["In", "NotIn", "Exists", "DoesNotExist"]),
+    values: z._default(z.array(labelValue), []),
+  })
+  .check(
+    z.refine(
+      ({ operator, values }) => operator.endsWith("In") === values.length > 0,
+      "needs values with In and NotIn, and takes none with Exists and DoesNotExist",
+    ),
+  );
+
+export const labelSelector = z.object({
+  matchLabels: z._default(labels, {}),
+  matchExpressions: z._default(z.array(requirement), []),
+});
+
+export type LabelSelector = z.input<typeof labelSelector>;
+
+function requirementsOf({ matchLabels = {}, matchExpressions = [] }: LabelSelector) {
+  const exact = Object.entries(matchLabels).map(([key, value]) => ({ key, operator: "In", values: [value] }));
+  return [...exact, ...matchExpressions];
+}
+
+/** Kubernetes' own reading: every requirement holds, so an empty selector matches everything. */
+export function selects(selector: LabelSelector, objectLabels: Record<string, string> | undefined): boolean {
+  return requirementsOf(selector).every(({ key, operator, values = [] }) => {
+    const value = fieldOf(objectLabels, key);
+    const found = operator.endsWith("In") ? values.some((listed) => listed === value) : value !== undefined;
+    return operator === "In" || operator === "Exists" ? found : !found;
+  });
+}
+
+export function keysReadBy(selector: LabelSelector): string[] {
+  return requirementsOf(selector).map(({ key }) => key);
+}
+
+export function pathsReadBy(selector: LabelSelector): Path[] {
+  return keysReadBy(selector).map((key) => [...LABELS, key]);
+}

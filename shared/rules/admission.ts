@@ -1,0 +1,38 @@
+import type { V1Pod } from "@kubernetes/client-node";
+import type { $ZodType } from "zod/v4/core";
+import type { Live } from "../kube/objects.js";
+import type { Read, Source } from "./rule.js";
+import type { Settings } from "./settings.js";
+
+export type Pod = Live<V1Pod>;
+
+/** A JSON Patch `add`, which also replaces a member that exists. */
+export type PatchStep = { op: "add"; path: string; value: unknown };
+
+/** `reason` says why a patch is empty. */
+export type Verdict = { patch: PatchStep[]; reason?: string } | { deny: string };
+
+export type AdmissionRule = {
+  /** Each has an `of`, or one name, so that all can be read at once. */
+  sources: readonly Source[];
+  review(pod: Pod, read: Read): Promise<Verdict>;
+};
+
+/** A function that changes pods as they are created. It has no section of its own, and writes nothing. */
+export type AdmissionDefinition<S = unknown> = {
+  name: string;
+  /** It is governed by the section that has this very schema. */
+  settings: $ZodType<S>;
+  /** Any other pod is admitted with no read at all. */
+  concerns(pod: Pod): boolean;
+  /** `undefined` when the settings turn it off. */
+  rule(settings: S): AdmissionRule | undefined;
+};
+
+export function defineAdmission<S>(definition: AdmissionDefinition<S>): AdmissionDefinition<S> {
+  return definition;
+}
+
+export function sectionGoverning(admission: AdmissionDefinition, { sections }: Settings) {
+  return [...sections.values()].find(({ definition }) => definition.settings === admission.settings);
+}

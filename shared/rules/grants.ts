@@ -1,0 +1,104 @@
+/** The least access that each identity needs, worked out from the rules' declarations. */
+
+import { CONFIG_MAP, EVENT, groupOf, type Kind, type Ref, SECRET, sameKind } from "../kube/objects.js";
+import type { AdmissionDefinition } from "./admission.js";
+import { sectionGoverning } from "./admission.js";
+import type { Rule, Source, Watch } from "./rule.js";
+import { impliesTargets, namesOf } from "./scope.js";
+import type { Section, Settings } from "./settings.js";
+
+/** No `namespace` means the whole cluster, and no `names` means any object. */
+export type Grant = {
+  group: string;
+  resource: string;
+  namespace?: string;
+  names?: readonly string[];
+  verbs: string[];
+};
+
+export const BRIDGE = "bridge";
+
+/** By identity: each function that is on, and the bridge. */
+export function grantsFor(
+  settings: Settings,
+  home: Ref,
+  admissions: readonly AdmissionDefinition[],
+): Map<string, Grant[]> {
+  const settingsMap = { ...CONFIG_MAP, namespace: home.namespace, name: home.name };
+  const sections = [...settings.sections.values()];
+  const grants = new Map<string, Grant[]>();
+  for (const section of sections) {
+    grants.set(section.definition.name, [
+      grant(settingsMap, "get"),
+      ...section.rules.flatMap((rule) => toReconcile(rule, section)),
+    ]);
+  }
+  for (const admission of admissions) {
+    const section = sectionGoverning(admission, settings);
+    const rule = section && admission.rule(section.values);
+    if (rule)
+      grants.set(
+        admission.name,
+        [settingsMap, ...rule.sources].map((watch) => grant(watch, "get")),
+      );
+  }
+  return grants.set(BRIDGE, [
+    grant(settingsMap, "get", "list", "watch"),
+    toWarn(settingsMap),
+    ...sections.flatMap(({ rules, mode }) => rules.flatMap((rule) => toWatch(rule, mode))),
+  ]);
+}
+
+function toReconcile(rule: Rule, { mode }: Section): Grant[] {
+  const { target, sources = [], creates = [] } = rule;
+  const reading = [grant(target, "get", "list"), ...sources.map(toRead)];
+  if (mode === "observe") return reading;
+  // An apply that creates is checked for `create` by name, so that can be narrowed too.
+  const creatable = impliesTargets(rule) ? target : { ...target, name: creates.map(({ name }) => name) };
+  return [
+    ...reading,
+    grant(target, "patch"),
+    ...(mode === "enforce" ? [grant(creatable, "create")] : []),
+    ...(rule.deleteWhenEmpty ? [grant(target, "delete")] : []),
+    toWarn(target),
+  ];
+}
+
+/** Sources that many targets name are read by the page. Secrets are not worth that speed. */
+function toRead(source: Source): Grant {
+  const listed = source.implies || (source.of && !sameKind(source, SECRET));
+  return listed ? grant(source, "get", "list") : grant(source, "get");
+}
+
+function toWatch({ target, sources = [] }: Rule, mode: Section["mode"]): Grant[] {
+  const watching = [target, ...sources].map((watch) => grant(watch, "list", "watch"));
+  return mode === "observe" ? watching : [...watching, toWarn(target)];
+}
+
+/** Events about cluster-scoped objects live in `default`. */
+function toWarn({ namespace, namespaced }: Watch): Grant {
+  return grant(
+    { ...EVENT, namespace: namespaced === false ? "default" : namespace },
+    "get",
+    "create",
+    "patch",
+  );
+}
+
+function grant(watch: Watch, ...verbs: string[]): Grant {
+  return {
+    group: groupOf(watch.apiVersion),
+    resource: pluralOf(watch),
+    namespace: watch.namespace,
+    names: namesOf(watch),
+    verbs,
+  };
+}
+
+/** Roles are made with no cluster, so a kind that gives no `resource` gets the usual English plural. */
+function pluralOf({ kind, resource }: Kind): string {
+  const name = kind.toLowerCase();
+  if (resource || name === "endpoints") return resource ?? name;
+  if (/(s|x|ch|sh)$/.test(name)) return `${name}es`;
+  return /[^aeiou]y$/.test(name) ? `${name.slice(0, -1)}ies` : `${name}s`;
+}

@@ -1,0 +1,101 @@
+/** What a function declares. A function never writes: the engine reads these declarations and does the rest. */
+import type { $ZodType } from "zod/v4/core";
+import { isDnsLabel } from "../kube/metadata-keys.js";
+import type { Kind, KubeObject, Live, Name } from "../kube/objects.js";
+import { type Fields, isFields, type Path } from "../merge/paths.js";
+import { InputError } from "../support/errors.js";
+
+/** The objects that a rule looks at, and the parts of them that matter. */
+export type Watch<T = unknown> = Kind<T> & {
+  /** Only this namespace. */
+  namespace?: string;
+  /** Only objects with this name, or with one of these. */
+  name?: string | readonly string[];
+  /**
+   * Every path that the rule reads; `*` stands for each item of a list. A change elsewhere invokes nothing,
+   * and when all lie under `metadata`, nothing else is fetched.
+   */
+  reads?: readonly Path[];
+};
+
+/** A watch whose objects decide targets of type `T`. With neither `of` nor `implies`, it feeds every target. */
+export type Source<S = unknown, T = unknown> = Watch<S> & {
+  /** The object that this target depends on. */
+  of?(target: Live<T>): Name | undefined;
+  /** A target that should exist because of this object. Declaring it lets the rule create targets. */
+  implies?(source: Live<S>): Name | undefined;
+};
+
+export type Want<T = unknown> =
+  | {
+      fields: Partial<Omit<T, keyof KubeObject>> & Fields;
+      /** Keys that must be absent, whoever set them. Each is one of the rule's `retires`. */
+      retire?: readonly Path[];
+      warnings?: readonly string[];
+    }
+  /** Leave the target as it is, for this reason. */
+  | { keep: string }
+  /** A person must mend something. */
+  | { reject: string };
+
+/** Reads a declared source, live. The name defaults to the source's `of`, then to its own one name. */
+export type Read = <S>(source: Watch<S>, name?: Name) => Promise<Live<S> | undefined>;
+
+export type Rule<T = unknown> = {
+  target: Watch<T>;
+  sources?: readonly Source<unknown, T>[];
+  /** The only fields that the rule may own. */
+  covers: readonly Path[];
+  /** The only keys that it may retire. */
+  retires?: readonly Path[];
+  /** Targets to create when they are missing. */
+  creates?: readonly Name[];
+  /** Delete a target that holds nothing once our fields are gone. */
+  deleteWhenEmpty?: boolean;
+  /** What the target should hold now. One that is yet to be created has its name and no `uid`. */
+  want(target: Live<T>, read: Read): Want<T> | Promise<Want<T>>;
+  /** When the first certificate in the target expires, for the bridge's metrics. */
+  expires?(target: Live<T>): Date | undefined;
+  /** Stands in for `want` in `mode: release`, where giving up every field would do harm. */
+  release?(target: Live<T>, read: Read): Want<T> | Promise<Want<T>>;
+};
+
+export type FunctionDefinition<S = unknown> = {
+  /** In kebab-case. Its settings section and its entry point are the same name in camelCase. */
+  name: string;
+  settings: $ZodType<S>;
+  /** In order: one rule's target may be a later rule's source. */
+  rules(settings: S, context: { fieldManager: string }): readonly Rule[];
+};
+
+/** Declares a function. It infers the settings' type from their schema. */
+export function defineFunction<S>(definition: FunctionDefinition<S>): FunctionDefinition<S> {
+  if (
+    typeof definition.name !== "string" ||
+    !isDnsLabel(definition.name) ||
+    !/^[a-z]/.test(definition.name)
+  ) {
+    throw new InputError(
+      `"${definition.name}" is not a valid function name: use lower-case words joined by -`,
+    );
+  }
+  if (
+    !isFields(definition.settings) ||
+    !("_zod" in definition.settings) ||
+    typeof definition.rules !== "function"
+  ) {
+    throw new InputError(
+      `the function ${definition.name} needs settings, a zod 4 object schema, and rules, a function`,
+    );
+  }
+  return definition;
+}
+
+/** Declares a rule. It infers the target's type for `want`. */
+export function defineRule<T>(rule: Rule<T>): Rule<T> {
+  return rule;
+}
+
+export function camelCase(name: string): string {
+  return name.replace(/-+(.)/g, (_, letter: string) => letter.toUpperCase());
+}
