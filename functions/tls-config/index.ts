@@ -17,7 +17,7 @@ import {
   recordData,
   recordSource,
 } from "../../shared/trust/record.js";
-import { type TrustSettings, trustSettings } from "../../shared/trust/settings.js";
+import { overwrites, type TrustSettings, trustSettings } from "../../shared/trust/settings.js";
 import { resolveTrust } from "./source.js";
 
 const MANAGED_BY = "app.kubernetes.io/managed-by";
@@ -28,6 +28,7 @@ const NO_RECORD: Want = { keep: "there is no record yet" };
 export const tlsConfig = defineFunction({
   name: "tls-config",
   settings: trustSettings,
+  faults: (settings, { settingsMap }) => overwrites(settings, settingsMap),
   rules: (settings) => [
     recordRule(settings),
     ...(settings.namespaceSelector ? [copyRule(settings, settings.namespaceSelector)] : []),
@@ -45,7 +46,7 @@ function recordRule(settings: TrustSettings): Rule {
     reads: [["data"]],
   };
   return defineRule({
-    target: { ...CONFIG_MAP, ...settings.resolved },
+    target: { ...CONFIG_MAP, ...settings.resolved, reads: [] },
     sources: [config, secrets],
     covers: [...RECORD_PATHS, [...LABELS, MANAGED_BY]],
     creates: [settings.resolved],
@@ -77,7 +78,7 @@ function copyRule(settings: TrustSettings, selector: LabelSelector): Rule {
       selects(selector, metadata.labels) ? { namespace: metadata.name, name } : undefined,
   };
   return defineRule({
-    target: { ...CONFIG_MAP, name },
+    target: { ...CONFIG_MAP, name, reads: [] },
     sources: [record, namespaces],
     // All of `data`, so that an earlier `bundleKey` is released too.
     covers: [["data"]],
@@ -103,6 +104,7 @@ function restartRule(settings: TrustSettings, workload: TrustSettings["restart"]
       resource: `${workload.kind.toLowerCase()}s`,
       namespaced: true,
       ...workload,
+      reads: [],
     },
     sources: [record],
     covers: [RESTART_PATH],

@@ -5,13 +5,14 @@ import { retrying } from "../../shared/kube/retry.js";
 import type { Section, Settings } from "../../shared/rules/settings.js";
 import type { SettingsSource } from "../../shared/rules/settings-source.js";
 import { messageOf } from "../../shared/support/errors.js";
+import type { Subscription, WatchContext } from "./feed.js";
 import { FightBreaker, type FightListener } from "./fights.js";
 import { Outbox, type OutboxOptions } from "./outbox.js";
 import { RuleIndex } from "./rule-index.js";
 import { SecondLook } from "./second-look.js";
 import { watchSettings } from "./settings-watch.js";
 import type { Signals } from "./signals.js";
-import { type Subscription, type WatchContext, WatchSet } from "./watch-set.js";
+import { WatchSet } from "./watch-set.js";
 
 export type BridgeOptions = Omit<WatchContext & OutboxOptions, "signals"> & {
   settings: SettingsSource;
@@ -30,18 +31,19 @@ export class Bridge {
   private readonly outboxes = new Map<string, Outbox>();
   private readonly aborter = new AbortController();
   private readonly secondLook = new SecondLook(() => this.sweep(true));
-  private subscriptions: (Subscription & { name: string; fights: FightBreaker })[] = [];
-  private watches?: WatchSet;
+  private readonly watches: WatchSet;
+  private subscriptions: (Subscription & { name: string; revision: string; fights: FightBreaker })[] = [];
   private current?: Settings;
   private resync?: NodeJS.Timeout;
 
   constructor(options: BridgeOptions) {
     this.context = { ...options, signals: this.signals };
+    this.watches = new WatchSet(this.context);
     this.signals.on("published", (_name, _count, results) => this.secondLook.published(results));
   }
 
   get ready(): boolean {
-    return this.watches?.ready ?? false;
+    return this.current !== undefined && this.watches.ready;
   }
 
   get paused(): boolean {
@@ -72,7 +74,7 @@ export class Bridge {
   /** Stops watching, and finishes what is in flight. What still waits is found again at the next start. */
   async stop(): Promise<void> {
     this.aborter.abort();
-    this.unsubscribe();
+    this.subscribeTo(new Map());
     clearInterval(this.resync);
     this.secondLook.stop();
     await Promise.all([...this.outboxes.values()].map(({ queue }) => queue.stop()));
@@ -84,17 +86,14 @@ export class Bridge {
     if (settings.paused && !this.paused) log.warn({}, "the settings are paused, so nothing is written");
     // While the settings were paused or invalid, functions were turning their events away.
     const behind = missed || this.paused || !this.settingsValid;
-    if (settings.sections !== this.current?.sections) {
+    if (behind && !settings.paused) this.sweepUnchanged(settings);
+    if (!this.current || revisionsOf(settings) !== revisionsOf(this.current)) {
       if (this.current) this.secondLook.settingsChanged();
-      this.unsubscribe();
-      this.subscriptions = [...settings.sections.values()].flatMap((section) => this.subscribe(section));
-      this.watches = new WatchSet(this.subscriptions, this.context);
+      this.subscribeTo(settings.sections);
       log.info(
         {},
         `watching for ${[...settings.sections.keys()].join(", ") || "nothing: no function is on"}`,
       );
-    } else if (behind && !settings.paused) {
-      this.sweep();
     }
     this.current = settings;
     this.settingsValid = true;
@@ -115,7 +114,7 @@ export class Bridge {
       });
   }
 
-  private subscribe({ definition: { name }, rules, fieldManager, mode }: Section) {
+  private subscribe({ definition: { name }, rules, fieldManager, mode, revision }: Section) {
     const outbox = this.outboxes.get(name) ?? new Outbox(name, this.context);
     this.outboxes.set(name, outbox);
     return rules.map((rule) => {
@@ -138,14 +137,25 @@ export class Bridge {
           index.everyTarget().filter((key) => !(routine && fights.isHeld(key))),
           "bulk",
         );
-      return { name, index, fights, changed, sweep };
+      return { name, revision, index, fights, changed, sweep };
     });
   }
 
-  private unsubscribe(): void {
-    this.watches?.stop();
-    this.watches = undefined;
-    for (const { fights } of this.subscriptions) fights.stop();
+  /** A section whose revision is the same keeps its watches, and what it knows of fights. */
+  private subscribeTo(sections: Settings["sections"]): void {
+    const earlier = this.subscriptions;
+    this.subscriptions = [...sections].flatMap(([name, section]) => {
+      const kept = earlier.filter((each) => each.name === name && each.revision === section.revision);
+      return kept.length > 0 ? kept : this.subscribe(section);
+    });
+    for (const each of earlier) if (!this.subscriptions.includes(each)) each.fights.stop();
+    this.watches.follow(this.subscriptions);
+  }
+
+  /** A section that has changed is swept anyway, once its lists are in. */
+  private sweepUnchanged({ sections }: Settings): void {
+    for (const each of this.subscriptions)
+      if (sections.get(each.name)?.revision === each.revision) each.sweep();
   }
 
   private fightReporter(name: string, kind: Kind): FightListener["held"] {
@@ -164,4 +174,8 @@ export class Bridge {
   private sweep(routine = false): void {
     for (const subscription of this.subscriptions) subscription.sweep(routine);
   }
+}
+
+function revisionsOf({ sections }: Settings): string {
+  return [...sections].map(([name, { revision }]) => `${name} ${revision}`).join();
 }

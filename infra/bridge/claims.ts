@@ -1,4 +1,4 @@
-/** What a rule has had its way with on a target, kept small, so that the next version shows what was undone. */
+/** What a rule holds on a target, kept small, so that the next version shows what was undone. */
 import type { KubeObject } from "../../shared/kube/objects.js";
 import { appliedTree, leavesOf, otherOwners, subtreeAt } from "../../shared/merge/ownership.js";
 import { type Fields, formatPath, type Path, valueAt } from "../../shared/merge/paths.js";

@@ -1,13 +1,8 @@
 import type { Collection } from "../../shared/kube/client.js";
 import { isPaused, type KubeObject, keyOf, nameFromKey } from "../../shared/kube/objects.js";
+import { Routes, selected } from "../../shared/rules/routes.js";
 import type { Rule, Source, Watch } from "../../shared/rules/rule.js";
-import {
-  collectionsOf,
-  feedsEveryTarget,
-  joinKeys,
-  namedTargets,
-  wholeTarget,
-} from "../../shared/rules/scope.js";
+import { collectionsOf, plannedTarget, writesOf } from "../../shared/rules/scope.js";
 import { type Claim, Claims } from "./claims.js";
 import { digestOf, withoutSecretData } from "./digest.js";
 import type { FightBreaker } from "./fights.js";
@@ -26,12 +21,10 @@ type TargetEntry = { digest: number; inputs: number; joins: string[]; claim: Cla
 export class RuleIndex {
   readonly trackers: Tracker[];
   private readonly targets = new Map<string, TargetEntry>();
-  /** Targets by `<source's position> <source's key>`. Most sources have one, which needs no set. */
-  private readonly dependents = new Map<string, string | Set<string>>();
-  /** The target that each source object implies, by the same key. */
-  private readonly implied = new Map<string, string>();
+  private readonly routes: Routes;
   private readonly expiries = new Map<string, number>();
-  private readonly target: Watch;
+  /** What is compared of a target: what the rule reads, and what it writes. */
+  private readonly tracked: Watch;
   private readonly claims: Claims;
 
   constructor(
@@ -41,9 +34,13 @@ export class RuleIndex {
     private readonly fights?: FightBreaker,
   ) {
     this.claims = new Claims(manager, rule.retires ?? []);
-    this.target = withoutSecretData(wholeTarget(rule));
+    this.routes = new Routes(rule);
+    const { reads } = rule.target;
+    this.tracked = withoutSecretData({ ...rule.target, reads: reads && [...reads, ...writesOf(rule)] });
     this.trackers = [
-      ...trackersOf(this.target, this.targets, (key, object) => this.updateTarget(key, object)),
+      ...trackersOf(withoutSecretData(plannedTarget(rule)), this.targets, (key, object) =>
+        this.updateTarget(key, object),
+      ),
       ...(rule.sources ?? []).flatMap((source, position) => this.trackSource(source, position)),
     ];
   }
@@ -54,20 +51,14 @@ export class RuleIndex {
   }
 
   everyTarget(): string[] {
-    return [...new Set([...this.targets.keys(), ...this.absentTargets()])];
-  }
-
-  /** Targets that are wanted whether or not they exist. */
-  private absentTargets(): string[] {
-    return [...namedTargets(this.rule).map(keyOf), ...this.implied.values()];
+    return [...new Set([...this.targets.keys(), ...this.routes.promised])];
   }
 
   private updateTarget(key: string, object: KubeObject | undefined): string[] {
     const before = this.targets.get(key);
     const after = object && this.entryOf(object);
     if (before?.digest === after?.digest) return [];
-    for (const join of before?.joins ?? []) this.unlink(join, key);
-    for (const join of after?.joins ?? []) this.link(join, key);
+    this.routes.rejoin(key, before?.joins ?? [], after?.joins ?? []);
     if (after) this.targets.set(key, after);
     else this.targets.delete(key);
     const expiry = object && this.rule.expires?.(object);
@@ -78,11 +69,11 @@ export class RuleIndex {
       this.gone(key);
       return [];
     }
-    if (before && after && before.inputs !== after.inputs) return this.fedAnew([key]);
+    if (before && after && before.inputs !== after.inputs) return this.withNewInput([key]);
     return (this.fights?.admit(key, before && this.claims.lost(before.claim, object)) ?? true) ? [key] : [];
   }
 
-  private fedAnew(targets: string[]): string[] {
+  private withNewInput(targets: string[]): string[] {
     for (const key of targets) this.fights?.excuse(key);
     return targets;
   }
@@ -93,45 +84,35 @@ export class RuleIndex {
   }
 
   private entryOf(object: KubeObject): TargetEntry {
-    const joins = (this.rule.sources ?? []).flatMap((source, position) =>
-      joinKeys(source, object).map((key) => `${position} ${key}`),
-    );
-    const inputs = digestOf(object, this.rule.target.reads ?? [], joins, isPaused(object));
-    // Ownership counts as well as values: a stale apply can claim a field without changing it.
+    const joins = this.joinsOf(object);
+    const { target } = this.rule;
     const claim = this.claims.of(object);
-    return { digest: digestOf(object, this.target.reads ?? [], inputs, claim.owned), inputs, joins, claim };
+    const inputs = digestOf(object, { reads: target.reads ?? [] }, joins, isPaused(object));
+    // Ownership counts as well as values: a stale apply can claim a field without changing it.
+    return { digest: digestOf(object, this.tracked, inputs, claim.owned), inputs, joins, claim };
+  }
+
+  /** A target whose `of` throws is still delivered, so that its result says why. */
+  private joinsOf(object: KubeObject): string[] {
+    try {
+      return this.routes.joinsOf(object);
+    } catch {
+      return [];
+    }
   }
 
   private trackSource(source: Source, position: number): Tracker[] {
     const watch = withoutSecretData(source);
     const digests = new Map<string, number>();
     return trackersOf(watch, digests, (key, object) => {
-      const digest = object && digestOf(object, watch.reads ?? []);
+      const seen = selected(source, object);
+      const digest = seen && digestOf(seen, watch);
       if (digests.get(key) === digest) return [];
       if (digest === undefined) digests.delete(key);
       else digests.set(key, digest);
-      if (feedsEveryTarget(source)) return this.fedAnew(this.everyTarget());
-
-      const join = `${position} ${key}`;
-      const name = object && source.implies?.(object);
-      if (name) this.implied.set(join, keyOf(name));
-      else this.implied.delete(join);
-      const dependents = this.dependents.get(join) ?? [];
-      const fed = typeof dependents === "string" ? [dependents] : [...dependents];
-      return this.fedAnew(name ? [...fed, keyOf(name)] : fed);
+      const reach = this.routes.route(position, nameFromKey(key), seen);
+      return this.withNewInput(reach === "every" ? this.everyTarget() : reach);
     });
-  }
-
-  private link(join: string, target: string): void {
-    const others = this.dependents.get(join);
-    if (others === undefined) this.dependents.set(join, target);
-    else this.dependents.set(join, (typeof others === "string" ? new Set([others]) : others).add(target));
-  }
-
-  private unlink(join: string, target: string): void {
-    const linked = this.dependents.get(join);
-    if (typeof linked === "object") linked.delete(target);
-    if (typeof linked !== "object" || linked.size === 0) this.dependents.delete(join);
   }
 }
 

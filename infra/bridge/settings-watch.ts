@@ -5,7 +5,7 @@ import { CONFIG_MAP, type KubeObject } from "../../shared/kube/objects.js";
 import type { Settings } from "../../shared/rules/settings.js";
 import type { SettingsSource } from "../../shared/rules/settings-source.js";
 import { messageOf } from "../../shared/support/errors.js";
-import type { WatchContext } from "./watch-set.js";
+import type { WatchContext } from "./feed.js";
 
 export type SettingsListener = {
   /** `missed` says that versions in between may have gone unseen. */
@@ -24,7 +24,13 @@ export function watchSettings(
   const { file } = source;
   if (file) {
     // Polling follows a file that is swapped, as a mounted ConfigMap is.
-    const reload = () => source.load().then((settings) => listener.valid(settings, true), listener.invalid);
+    let last = source.latest;
+    const reload = () =>
+      source.load().then((settings) => {
+        // A file that was written and reads as before may have held something else in between.
+        listener.valid(settings, settings === last);
+        last = settings;
+      }, listener.invalid);
     watchFile(file, { interval: POLL_MS }, reload);
     signal.addEventListener("abort", () => unwatchFile(file, reload));
     return;

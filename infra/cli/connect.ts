@@ -5,8 +5,8 @@ import { camelCase } from "../../shared/rules/rule.js";
 import { SettingsSource } from "../../shared/rules/settings-source.js";
 import { InputError } from "../../shared/support/errors.js";
 import { didYouMean } from "../../shared/support/suggest.js";
-import { startTracing } from "../../shared/support/tracing.js";
 import { credentialsFor } from "../hosts/cluster-access.js";
+import { settingsPlace, traceIfAsked } from "../hosts/environment.js";
 import { type FunctionsOption, loadFunctions } from "./load-functions.js";
 
 export type ConnectOptions = ClusterOptions & FunctionsOption & { config?: string };
@@ -21,10 +21,10 @@ export function clientFor(options: ClusterOptions): KubeClient {
 export async function connect(options: ConnectOptions) {
   const client = clientFor(options);
   const functions = await loadFunctions(options);
-  const settings = new SettingsSource(client, functions, options.config);
+  const settings = new SettingsSource(client, functions, settingsPlace(options.config));
   if (settings.file) await settings.load();
   await client.credentials.get();
-  await startTracing("kubegraft");
+  await traceIfAsked("kubegraft");
   return { client, settings, functions };
 }
 

@@ -10,7 +10,7 @@ import {
 import { describe } from "../../shared/kube/objects.js";
 import type { Section, Settings } from "../../shared/rules/settings.js";
 import { printable } from "../../shared/support/display.js";
-import { coloursFor } from "../../shared/support/log.js";
+import { coloursFor } from "../hosts/logger.js";
 
 const { bold, dim, green, red, yellow } = coloursFor(process.stdout);
 

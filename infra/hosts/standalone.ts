@@ -5,9 +5,9 @@ import type { ClusterOptions } from "../../shared/kube/kubeconfig.js";
 import type { AdmissionDefinition } from "../../shared/rules/admission.js";
 import type { FunctionDefinition } from "../../shared/rules/rule.js";
 import { SettingsSource } from "../../shared/rules/settings-source.js";
-import { createLogger } from "../../shared/support/log.js";
-import { startTracing } from "../../shared/support/tracing.js";
 import { credentialsFor } from "./cluster-access.js";
+import { settingsPlace, traceIfAsked } from "./environment.js";
+import { createLogger } from "./logger.js";
 
 /** One function in a host that is not ours. It is told of the others, to judge the settings whole. */
 export function standaloneHandler(
@@ -16,8 +16,8 @@ export function standaloneHandler(
   options: ClusterOptions & { config?: string } = {},
 ): Handler {
   const client = new KubeClient(credentialsFor(options));
-  const settings = new SettingsSource(client, known, options.config);
+  const settings = new SettingsSource(client, known, settingsPlace(options.config));
   const handler = functionHandler(definition, { client, settings }, createLogger());
-  const tracing = startTracing(`kubegraft-${definition.name}`);
+  const tracing = traceIfAsked(`kubegraft-${definition.name}`);
   return (request, response) => tracing.then(() => handler(request, response));
 }

@@ -9,7 +9,7 @@ export {
 } from "../../shared/kube/objects.js";
 export { type LabelSelector, selects } from "../../shared/kube/selectors.js";
 export { otherOwners, ownedPaths } from "../../shared/merge/ownership.js";
-export { formatPath, type Path } from "../../shared/merge/paths.js";
+export { EMPTY_MAP, formatPath, type Path } from "../../shared/merge/paths.js";
 export { type Intent, type Plan, planMerge } from "../../shared/merge/plan.js";
 export { mirrored } from "../../shared/rules/mirror.js";
 export {
@@ -17,6 +17,7 @@ export {
   defineRule,
   type FunctionDefinition,
   type Read,
+  type Reads,
   type Rule,
   type Source,
   type Want,

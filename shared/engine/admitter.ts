@@ -8,7 +8,8 @@ import type { Settings } from "../rules/settings.js";
 import type { SettingsSource } from "../rules/settings-source.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { type Logger, silent } from "../support/log.js";
-import { Reader, scopedRead } from "./reader.js";
+import { LiveReader } from "./live-reader.js";
+import { readsFor } from "./reads.js";
 
 export type Admission = Verdict & { warnings?: string[] };
 
@@ -38,14 +39,14 @@ export class Admitter {
   }
 
   private async judge(pod: Pod): Promise<Admission> {
-    const reader = new Reader({ client: this.context.client, limit: pLimit(8) });
+    const reader = new LiveReader(this.context.client, pLimit(8));
     // The sources are read beside the settings, on the guess that those are as they were last time.
     const guessed = this.ruleIn(this.context.settings.latest)?.rule.sources ?? [];
-    for (const source of guessed) scopedRead(guessed, pod, reader)(source).catch(() => {});
+    for (const source of guessed) readsFor(guessed, pod, reader)(source).catch(() => {});
 
     const current = this.ruleIn(await this.loadSettings());
     if (!current || current.mode === "release") return unchanged("the settings do not turn this function on");
-    const judged = current.rule.review(pod, scopedRead(current.rule.sources, pod, reader));
+    const judged = current.rule.review(pod, readsFor(current.rule.sources, pod, reader));
     if (current.mode === "enforce") return judged;
 
     const verdict = await judged.catch((error: unknown) => ({ deny: messageOf(error) }));

@@ -1,25 +1,21 @@
-import { isPassing } from "../kube/errors.js";
+import { isTransient } from "../kube/errors.js";
 import type { Ref } from "../kube/objects.js";
 import { retrying, waitAskedBy } from "../kube/retry.js";
 import { formatPath } from "../merge/paths.js";
 import type { FieldChange } from "../merge/plan.js";
 import type { Rule } from "../rules/rule.js";
-import { wholeTarget } from "../rules/scope.js";
-import type { Section } from "../rules/settings.js";
-import type { Logger } from "../support/log.js";
+import { plannedTarget } from "../rules/scope.js";
 import { decide } from "./decide.js";
-import { Reader, type ReaderContext } from "./reader.js";
+import type { Job } from "./job.js";
+import type { Reader } from "./reader.js";
 import { type Result, reportedChange, resultOfError, untouched } from "./report.js";
 import { recordWarning } from "./warnings.js";
 import { write } from "./write.js";
 
-/** One invocation's context. With a `preview`, writes go there and not to the cluster. */
-export type Job = ReaderContext & { section: Section; deadline: number; log: Logger };
-
 type Task = { ref: Ref; stored: FieldChange[]; result?: Result };
 
 /**
- * Reconciles one rule's targets side by side, and never throws. Those that met passing trouble go round
+ * Reconciles one rule's targets side by side, and never throws. Those that met transient trouble go round
  * again together, from a fresh read; the rest are done.
  */
 export async function reconcileBatch(
@@ -32,12 +28,12 @@ export async function reconcileBatch(
   let pending = tasks;
 
   async function round(attempt: number): Promise<void> {
-    const reader = attempt === 1 ? firstReader : new Reader(job);
+    const reader = attempt === 1 ? firstReader : job.newReader();
     const setbacks = new Map<Task, unknown>();
     await Promise.all(
       pending.map(async (task) => {
         task.result = await reconcile(job, rule, task, { reader, attempt }).catch((error: unknown) => {
-          if (isPassing(error)) setbacks.set(task, error);
+          if (isTransient(error)) setbacks.set(task, error);
           return resultOfError(task.ref, error);
         });
       }),
@@ -98,7 +94,7 @@ async function warnIfRejected(
 ): Promise<void> {
   if (outcome !== "rejected" || Date.now() > job.deadline) return;
   // A reference that cannot even be read may be forged, and a forged event must cost no write.
-  const read = await reader.get(wholeTarget(rule), target).then(
+  const read = await reader.get(plannedTarget(rule), target).then(
     (live) => ({ uid: live?.metadata.uid }),
     () => undefined,
   );

@@ -7,11 +7,12 @@ import { formatPath, type Path, pruned, startsWith } from "../merge/paths.js";
 import { isBlank, type Plan, planMerge, uncovered, withChanges } from "../merge/plan.js";
 import type { Rule, Want } from "../rules/rule.js";
 import { isWant } from "../rules/rule-check.js";
-import { impliesTargets, mustExist, wholeTarget } from "../rules/scope.js";
+import { impliesTargets, mustExist, plannedTarget } from "../rules/scope.js";
 import type { Section } from "../rules/settings.js";
 import { InputError } from "../support/errors.js";
 import { blankObject } from "./preview.js";
-import { type Reader, scopedRead } from "./reader.js";
+import type { Reader } from "./reader.js";
+import { readsFor } from "./reads.js";
 
 export type Write = { outcome: "created" | "patched" | "deleted"; live: KubeObject; plan: Plan };
 export type Decision = Write | { outcome: "unchanged"; plan: Plan } | { outcome: "skipped"; reason: string };
@@ -21,13 +22,13 @@ const GONE: Decision = { outcome: "skipped", reason: "it does not exist" };
 /** Throws an `InputError` where a person must act. */
 export async function decide(ref: Ref, rule: Rule, section: Section, reader: Reader): Promise<Decision> {
   const releasing = section.mode === "release";
-  const found = await reader.get(wholeTarget(rule), ref);
+  const found = await reader.get(plannedTarget(rule), ref);
   if (!found && (releasing || !(mustExist(rule, ref) || impliesTargets(rule)))) return GONE;
   const live = found ?? blankObject(ref);
   if (live.metadata.deletionTimestamp) return { outcome: "skipped", reason: "it is terminating" };
   if (isPaused(live)) return { outcome: "skipped", reason: `it is paused by the annotation ${PAUSED}` };
 
-  const read = scopedRead(rule.sources ?? [], live, reader);
+  const read = readsFor(rule.sources ?? [], live, reader);
   const want: Want = await (releasing
     ? (rule.release?.(live, read) ?? { fields: {} })
     : rule.want(live, read));
@@ -36,6 +37,7 @@ export async function decide(ref: Ref, rule: Rule, section: Section, reader: Rea
   if ("reject" in want) throw new InputError(want.reject);
 
   const { fieldManager: manager, onConflict } = section;
+  if (!("fields" in want)) throw new InputError("the rule's want must return { fields }");
   checkCoverage(rule, want, live, manager);
   const plan = planMerge(live, { fields: want.fields, retire: want.retire, manager, onConflict });
   plan.warnings.unshift(...(want.warnings ?? []));

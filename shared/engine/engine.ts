@@ -3,25 +3,28 @@ import type { KubeClient } from "../kube/client.js";
 import { idOf, PAUSED, type Ref, refTo, sameKind } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import { camelCase } from "../rules/rule.js";
-import { declares, watchesOf, wholeTarget } from "../rules/scope.js";
+import { declares, plannedTarget, watchesOf } from "../rules/scope.js";
 import type { Section } from "../rules/settings.js";
 import type { SettingsSource } from "../rules/settings-source.js";
 import { type Logger, silent } from "../support/log.js";
 import { traced } from "../support/tracing.js";
-import type { Job } from "./batch.js";
+import type { Job } from "./job.js";
+import { LiveReader } from "./live-reader.js";
 import { followRules, type Halt, notOurs, reconcileNamed } from "./passes.js";
 import { Preview } from "./preview.js";
-import { Reader } from "./reader.js";
-import { logReport, needsAttention, type Report, type Result, resultOfError, untouched } from "./report.js";
+import type { Reader } from "./reader.js";
+import { logReport, needsAttention, type Report, type Result, resultsOf, untouched } from "./report.js";
 
-/** The bridge names `targets`. People and other tools name what `changed`, and the rules are followed from there. */
-export type Trigger = {
-  type: "targets" | "changed";
-  refs: Ref[];
-  traceparent?: string;
-  /** An object that the targets probably depend on. It is only read sooner, and decides nothing. */
-  cause?: Ref;
-};
+export type Trigger = { traceparent?: string } & (
+  | {
+      /** The bridge names `targets`. People and other tools name what `changed`, and the rules are followed from there. */
+      type: "targets" | "changed";
+      refs: Ref[];
+      /** An object that the targets probably depend on. It is only read sooner, and decides nothing. */
+      cause?: Ref;
+    }
+  | { type: "sweep"; refs?: undefined }
+);
 
 export type InvokeOptions = {
   /** Makes it a dry run. Share one between invocations so that each sees what the earlier ones planned. */
@@ -43,14 +46,13 @@ export class Engine {
     private readonly log: Logger = silent,
   ) {}
 
-  /** Naming the settings means every target. */
   sweep(name: string, options?: InvokeOptions): Promise<Report> {
-    return this.invoke(name, { type: "changed", refs: [this.settings.ref] }, options);
+    return this.invoke(name, { type: "sweep" }, options);
   }
 
   /** Never throws: all trouble is in the report. */
   invoke(name: string, trigger: Trigger, options: InvokeOptions = {}): Promise<Report> {
-    const attributes = { "kubegraft.function": name, "kubegraft.references": trigger.refs.length };
+    const attributes = { "kubegraft.function": name, "kubegraft.references": trigger.refs?.length ?? 1 };
     return traced(
       `invoke ${name}`,
       { kind: "consumer", attributes, parent: trigger.traceparent },
@@ -59,7 +61,7 @@ export class Engine {
           (error: unknown): Report => ({
             function: name,
             ...(options.preview && { dryRun: true }),
-            results: [resultOfError(this.settings.ref, error)],
+            results: resultsOf({ results: [], troubles: [{ error }] }, this.settings.ref),
           }),
         );
         const trouble = report.results.find(needsAttention);
@@ -70,12 +72,12 @@ export class Engine {
     );
   }
 
-  /** A long sweep must still heed the brake, and must not outlive the settings that it began with. */
+  /** A long sweep must still heed a pause, and must not outlive the settings that it began with. */
   private async haltOf(job: Job): Promise<Halt | undefined> {
     if (job.preview) return undefined;
     const now = await retrying(() => this.settings.load(), job.deadline).catch(() => undefined);
     if (now?.paused) return { outcome: "skipped", reason: ALL_PAUSED };
-    const current = now?.sections.get(job.section.definition.name) === job.section;
+    const current = now?.sections.get(job.section.definition.name)?.revision === job.section.revision;
     return current
       ? undefined
       : { outcome: "failed", reason: "the settings changed, or went out of reach, during the sweep" };
@@ -83,9 +85,10 @@ export class Engine {
 
   private async run(name: string, trigger: Trigger, options: InvokeOptions): Promise<Report> {
     const { deadline = Infinity, progress } = options;
-    const reads = { client: this.client, limit: pLimit(REQUESTS_IN_FLIGHT), preview: options.preview };
-    const early = new Reader(reads);
-    if (trigger.type === "targets") prefetch(this.settings.latest?.sections.get(name), trigger, early);
+    const { client, settings, log } = this;
+    const limit = pLimit(REQUESTS_IN_FLIGHT);
+    const early = new LiveReader(client, limit);
+    if (trigger.type === "targets") prefetch(settings.latest?.sections.get(name), trigger, early);
 
     const { sections, paused } = await retrying(() => this.settings.load(), deadline);
     const section = sections.get(name);
@@ -95,29 +98,35 @@ export class Engine {
       ...(preview && { dryRun: true }),
       results,
     });
-    const skipAll = (reason: string) => report(trigger.refs.map((ref) => untouched(ref, "skipped", reason)));
+    const skipAll = (reason: string) =>
+      report((trigger.refs ?? [settings.ref]).map((ref) => untouched(ref, "skipped", reason)));
     if (!section) return skipAll(`the function is off: the settings have no ${camelCase(name)} section`);
-    // A preview still works under the brake, to show what lifting it would do.
+    // A preview still works under a pause, to show what lifting it would do.
     if (paused && !preview) return skipAll(ALL_PAUSED);
 
-    const job: Job = { ...reads, preview, section, deadline, log: this.log };
-    const refs = await placed(trigger.refs, job);
-    if (trigger.type === "targets") return report(await reconcileNamed(job, refs, early));
-    const everything = refs.some((ref) => idOf(ref) === idOf(this.settings.ref));
-    const strangers = refs.filter(
-      (ref) => idOf(ref) !== idOf(this.settings.ref) && !isDeclared(section, ref),
-    );
-    return report([
-      ...strangers.map(notOurs),
-      ...(await followRules(job, everything ? "all" : refs, { progress, halt: () => this.haltOf(job) })),
-    ]);
+    const previewed = (reader: Reader) => preview?.over(reader) ?? reader;
+    const newReader = () => previewed(new LiveReader(client, limit));
+    const job: Job = { client, limit, newReader, preview, section, deadline, log };
+    const refs = await withTrueScope(trigger.refs ?? [], job);
+    if (trigger.type === "targets") return report(await reconcileNamed(job, refs, previewed(early)));
+
+    // Every target depends on the settings.
+    const others = refs.filter((ref) => idOf(ref) !== idOf(settings.ref));
+    const changed = trigger.type === "sweep" || others.length < refs.length ? "all" : refs;
+    const findings = await followRules(job, changed, { progress, halt: () => this.haltOf(job) });
+    const undeclared = others.filter((ref) => !isDeclared(section, ref));
+    return report([...undeclared.map(notOurs), ...resultsOf(findings, settings.ref)]);
   }
 }
 
 /** Starts reading beside the settings, on the guess that those are as they were last time. */
-function prefetch(section: Section | undefined, { refs, cause }: Trigger, reader: Reader): void {
+function prefetch(
+  section: Section | undefined,
+  { refs, cause }: { refs: Ref[]; cause?: Ref },
+  reader: Reader,
+): void {
   for (const rule of section?.rules ?? []) {
-    const target = wholeTarget(rule);
+    const target = plannedTarget(rule);
     const own = refs.filter((ref) => declares(target, ref));
     for (const ref of own) reader.get(target, ref).catch(() => {});
     // Without `of`, a rule picks among its sources, and a Secret that it would not pick must stay unread.
@@ -131,7 +140,7 @@ function isDeclared(section: Section, ref: Ref): boolean {
 }
 
 /** Drops the namespace that a sender gave to a cluster-scoped object. */
-function placed(refs: Ref[], { client, section }: Job): Promise<Ref[]> {
+function withTrueScope(refs: Ref[], { client, section }: Job): Promise<Ref[]> {
   const watches = watchesOf(section.rules);
   return Promise.all(
     refs.map(async (ref) => {

@@ -1,22 +1,23 @@
 /** The two ways through a function's rules: to named targets, or onward from what changed. */
 import { UnknownKindError } from "../kube/errors.js";
-import { keyOf, type Name, type Ref, refTo } from "../kube/objects.js";
+import { keyOf, nameFromKey, type Ref, refTo } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import type { Rule } from "../rules/rule.js";
 import { declares } from "../rules/scope.js";
 import { messageOf } from "../support/errors.js";
-import { type Job, reconcileBatch } from "./batch.js";
-import { Reader } from "./reader.js";
-import { type Outcome, type Result, resultOfError, untouched } from "./report.js";
+import { reconcileBatch } from "./batch.js";
+import type { Job } from "./job.js";
+import type { Reader } from "./reader.js";
+import type { Findings, Trouble } from "./report.js";
+import { type Outcome, type Result, untouched } from "./report.js";
 import { everyTarget, targetsAffectedBy } from "./targets.js";
 
 export function notOurs(ref: Ref): Result {
   return untouched(ref, "skipped", "no rule of this function declares it");
 }
 
-function refsOf(rule: Rule, names: Name[]): Ref[] {
-  const unique = new Map(names.map((name) => [keyOf(name), name]));
-  return [...unique].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, name]) => refTo(rule.target, name));
+function refsOf(rule: Rule, keys: string[]): Ref[] {
+  return [...new Set(keys)].sort().map((key) => refTo(rule.target, nameFromKey(key)));
 }
 
 /** Reconciles the named targets and no others. */
@@ -28,9 +29,9 @@ export async function reconcileNamed(job: Job, refs: Ref[], early: Reader): Prom
   for (const rule of job.section.rules) {
     const own = refs.filter((ref) => declares(rule.target, ref));
     if (own.length === 0) continue;
-    results.push(...(await reconcileBatch(job, rule, refsOf(rule, own), reader)));
+    results.push(...(await reconcileBatch(job, rule, refsOf(rule, own.map(keyOf)), reader)));
     // The next rule may read what this one wrote.
-    reader = new Reader(job);
+    reader = job.newReader();
   }
   return results;
 }
@@ -46,39 +47,43 @@ export async function followRules(
   job: Job,
   changed: Ref[] | "all",
   { progress, halt }: Oversight,
-): Promise<Result[]> {
+): Promise<Findings> {
   const results: Result[] = [];
+  const troubles: Trouble[] = [];
   let halted: Halt | undefined;
   for (const rule of job.section.rules) {
     const find = () =>
       changed === "all"
-        ? everyTarget(rule, new Reader(job))
-        : targetsAffectedBy([...changed, ...results.map(({ target }) => target)], rule, new Reader(job));
-    const names = await retrying(find, job.deadline).catch((error: unknown) => {
-      results.push(resultOfError(refTo(rule.target, { name: "*" }), error));
+        ? everyTarget(rule, job.newReader())
+        : targetsAffectedBy([...changed, ...results.map(({ target }) => target)], rule, job.newReader());
+    const keys = await retrying(find, job.deadline).catch((error: unknown) => {
+      troubles.push({ kind: rule.target, error });
       return [];
     });
-    const refs = refsOf(rule, names);
+    const refs = refsOf(rule, keys);
     const found = results.length + refs.length;
     for (let start = 0; start < refs.length; start += BATCH_SIZE) {
       progress?.(results.length, found);
       if (results.length > 0) halted ??= await halt();
       const batch = refs.slice(start, start + BATCH_SIZE);
-      if (!halted) results.push(...(await reconcileBatch(job, rule, batch, new Reader(job))));
+      if (!halted) results.push(...(await reconcileBatch(job, rule, batch, job.newReader())));
       else for (const ref of batch) results.push(untouched(ref, halted.outcome, halted.reason));
     }
   }
-  return [...(await unknownSources(job, results)), ...results];
+  return { results, troubles: [...(await unknownSources(job, { results, troubles })), ...troubles] };
 }
 
 /** A misspelled kind is nobody's parent, so no target would ever read it and say so. */
-async function unknownSources({ client, section }: Job, results: Result[]): Promise<Result[]> {
-  const unknown: Result[] = [];
-  for (const source of section.rules.flatMap(({ sources = [] }) => sources)) {
-    await client.discovery.resolve(source).catch((error: unknown) => {
-      const said = [...unknown, ...results].some(({ reason }) => reason === messageOf(error));
-      if (error instanceof UnknownKindError && !said)
-        unknown.push(resultOfError(refTo(source, { name: "*" }), error));
+async function unknownSources({ client, section }: Job, { results, troubles }: Findings): Promise<Trouble[]> {
+  const said = new Set([
+    ...results.map(({ reason }) => reason),
+    ...troubles.map(({ error }) => messageOf(error)),
+  ]);
+  const unknown: Trouble[] = [];
+  for (const kind of section.rules.flatMap(({ sources = [] }) => sources)) {
+    await client.discovery.resolve(kind).catch((error: unknown) => {
+      if (error instanceof UnknownKindError && !said.has(error.message)) unknown.push({ kind, error });
+      said.add(messageOf(error));
     });
   }
   return unknown;

@@ -1,7 +1,10 @@
-import { idOf, type KubeObject, NAMESPACE, type Ref, sameKind } from "../kube/objects.js";
+import type { Live } from "../kube/objects.js";
+import { idOf, type KubeObject, NAMESPACE, type Ref, refTo, sameKind } from "../kube/objects.js";
 import { type FieldChange, withChanges } from "../merge/plan.js";
-import type { Watch } from "../rules/rule.js";
+import { selected } from "../rules/routes.js";
+import type { Source } from "../rules/rule.js";
 import { declares } from "../rules/scope.js";
+import type { Reader } from "./reader.js";
 
 /** An object that is yet to be created, with what the server gives every new one. */
 export function blankObject({ apiVersion, kind, ...name }: Ref): KubeObject {
@@ -23,18 +26,36 @@ export class Preview {
     });
   }
 
-  over(ref: Ref, live: KubeObject | undefined): KubeObject | undefined {
+  /** `base`, as it would read had the planned writes been made. */
+  over(base: Reader): Reader {
+    return {
+      get: async (watch, name) => this.changed(refTo(watch, name), await base.get(watch, name)),
+      list: (watch) => this.listed(base, watch),
+    };
+  }
+
+  private async *listed<T>(base: Reader, watch: Source<T>): AsyncGenerator<Live<T>> {
+    const planned = [...this.planned.values()].filter(({ ref }) => declares(watch, ref));
+    const unlisted = new Map(planned.map(({ ref }) => [idOf(ref), ref]));
+    for await (const item of base.list(watch)) {
+      const ref = refTo(watch, item.metadata);
+      unlisted.delete(idOf(ref));
+      const object = selected(watch, this.changed(ref, item));
+      if (object) yield object;
+    }
+    // These are yet to be created, or to get the labels that the selector asks for.
+    for (const ref of unlisted.values()) {
+      const object = selected(watch, this.changed<T>(ref, watch.selector && (await base.get(watch, ref))));
+      if (object) yield object;
+    }
+  }
+
+  private changed<T>(ref: Ref, live: Live<T> | undefined): Live<T> | undefined {
     const plan = this.planned.get(idOf(ref));
     if (!plan) return live;
     if (plan.action === "deleted") return undefined;
     const base = live ?? (plan.action === "created" ? blankObject(ref) : undefined);
     // Planned changes never touch an object's identity, so it is still a whole object.
-    return base && (withChanges(base, plan.changes) as KubeObject);
-  }
-
-  created(watch: Watch): KubeObject[] {
-    return [...this.planned.values()]
-      .filter(({ ref, action }) => action === "created" && declares(watch, ref))
-      .flatMap(({ ref }) => this.over(ref, undefined) ?? []);
+    return base && (withChanges(base, plan.changes) as Live<T>);
   }
 }

@@ -1,6 +1,7 @@
-import { ApiError, isPassing } from "../kube/errors.js";
+import { ApiError, isTransient } from "../kube/errors.js";
 import { ANNOTATIONS } from "../kube/metadata-keys.js";
-import { describe, type Ref, SECRET, sameKind } from "../kube/objects.js";
+import type { Kind } from "../kube/objects.js";
+import { describe, type Ref, refTo, SECRET, sameKind } from "../kube/objects.js";
 import { formatPath, overlap, type Path } from "../merge/paths.js";
 import type { FieldChange } from "../merge/plan.js";
 import { lengthAndHash } from "../support/display.js";
@@ -29,6 +30,18 @@ export type Result = {
 };
 export type Report = { function: string; dryRun?: true; results: Result[] };
 
+/** Trouble that has no target: with a whole kind, or, with no `kind`, with the settings. */
+export type Trouble = { kind?: Kind; error: unknown };
+export type Findings = { results: Result[]; troubles: Trouble[] };
+
+/** A report has only results. There, a whole kind is the name `*`, and the settings are their ConfigMap. */
+export function resultsOf({ results, troubles }: Findings, settings: Ref): Result[] {
+  return [
+    ...troubles.map(({ kind, error }) => resultOfError(kind ? refTo(kind, { name: "*" }) : settings, error)),
+    ...results,
+  ];
+}
+
 export function untouched(target: Ref, outcome: Outcome, reason: string): Result {
   return { target, outcome, reason, changes: [], warnings: [] };
 }
@@ -38,11 +51,11 @@ export function resultOfError(target: Ref, error: unknown): Result {
   if (error instanceof ApiError && error.hasCause("NamespaceTerminating")) {
     return untouched(target, "skipped", "its namespace is terminating");
   }
-  const forAPerson = error instanceof InputError || (error instanceof ApiError && !isPassing(error));
+  const forAPerson = error instanceof InputError || (error instanceof ApiError && !isTransient(error));
   // Anything but an answer from the cluster is a bug, most likely in a user's rule, so say where it was thrown.
   const frame =
     !forAPerson &&
-    !isPassing(error) &&
+    !isTransient(error) &&
     error instanceof Error &&
     /^\s+(at .*)$/m.exec(error.stack ?? "")?.[1];
   return untouched(

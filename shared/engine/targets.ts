@@ -1,47 +1,49 @@
-/** Finds a rule's targets when the caller named only what changed. The bridge does this from its own index. */
-import { type KubeObject, keyOf, type Name, type Ref } from "../kube/objects.js";
-import type { Rule, Source } from "../rules/rule.js";
-import { declares, feedsEveryTarget, joinKeys, namedTargets } from "../rules/scope.js";
+/** Finds a rule's targets when the caller did not name them. */
+
+import type { Ref } from "../kube/objects.js";
+import { keyOf } from "../kube/objects.js";
+import { feedsEveryTarget, isJoined, Routes } from "../rules/routes.js";
+import type { Rule } from "../rules/rule.js";
+import { declares } from "../rules/scope.js";
 import type { Reader } from "./reader.js";
 
-export async function everyTarget(rule: Rule, reader: Reader): Promise<Name[]> {
-  const names = namedTargets(rule);
-  for await (const target of reader.list({ ...rule.target, reads: [] })) names.push(nameOf(target));
-  for (const source of rule.sources ?? []) {
+export async function everyTarget(rule: Rule, reader: Reader): Promise<string[]> {
+  const routes = new Routes(rule);
+  const keys: string[] = [];
+  for await (const target of reader.list({ ...rule.target, reads: [] })) keys.push(keyOf(target.metadata));
+  for (const [position, source] of (rule.sources ?? []).entries()) {
     if (!source.implies) continue;
-    for await (const object of reader.list(source)) names.push(...implied(source, object));
+    for await (const object of reader.list(source)) routes.route(position, object.metadata, object);
   }
-  return names;
+  return [...keys, ...routes.promised];
 }
 
 /** The changed objects that are the rule's targets, and the targets that the others feed. */
-export async function targetsAffectedBy(changed: Ref[], rule: Rule, reader: Reader): Promise<Name[]> {
-  const touched = (rule.sources ?? [])
-    .map((source) => ({ source, refs: changed.filter((ref) => declares(source, ref)) }))
-    .filter(({ refs }) => refs.length > 0);
-  const own = changed.filter((ref) => declares(rule.target, ref));
-  if (touched.some(({ source }) => feedsEveryTarget(source)))
-    return [...own, ...(await everyTarget(rule, reader))];
-  const fed = await Promise.all(touched.map(({ source, refs }) => targetsFedBy(refs, source, rule, reader)));
-  return [...own, ...fed.flat()];
-}
-
-async function targetsFedBy(refs: Ref[], source: Source, rule: Rule, reader: Reader): Promise<Name[]> {
-  const objects = source.implies ? await Promise.all(refs.map((ref) => reader.get(source, ref))) : [];
-  const names = objects.flatMap((object) => implied(source, object));
-  if (!source.of) return names;
-  const keys = new Set(refs.map(keyOf));
-  for await (const target of reader.list(rule.target)) {
-    if (joinKeys(source, target).some((key) => keys.has(key))) names.push(nameOf(target));
+export async function targetsAffectedBy(changed: Ref[], rule: Rule, reader: Reader): Promise<string[]> {
+  const touched = (rule.sources ?? []).flatMap((source, position) =>
+    changed.filter((ref) => declares(source, ref)).map((ref) => ({ source, position, ref })),
+  );
+  const routes = new Routes(rule);
+  const unplaced: string[] = [];
+  const needsJoins = touched.some(({ source }) => isJoined(source));
+  if (needsJoins && !touched.some(({ source }) => feedsEveryTarget(source))) {
+    for await (const target of reader.list(rule.target)) {
+      try {
+        routes.rejoin(keyOf(target.metadata), [], routes.joinsOf(target));
+      } catch {
+        // Its own result will say what is wrong with it.
+        unplaced.push(keyOf(target.metadata));
+      }
+    }
   }
-  return names;
-}
-
-function implied(source: Source, object: KubeObject | undefined): Name[] {
-  const name = object && source.implies?.(object);
-  return name ? [name] : [];
-}
-
-function nameOf({ metadata: { namespace, name } }: KubeObject): Name {
-  return { namespace, name };
+  const reaches = await Promise.all(
+    touched.map(async ({ source, position, ref }) =>
+      routes.route(position, ref, source.implies && (await reader.get(source, ref))),
+    ),
+  );
+  const own = changed.filter((ref) => declares(rule.target, ref)).map(keyOf);
+  return [
+    ...own,
+    ...(reaches.includes("every") ? await everyTarget(rule, reader) : [...unplaced, ...reaches.flat()]),
+  ];
 }

@@ -16,7 +16,7 @@ export type WriteContext = {
   stored(changes: FieldChange[]): void;
 };
 
-/** Carries out a decision. Any race since the read ends in an error that `isPassing`. */
+/** Carries out a decision. Any race since the read ends in an error that `isTransient`. */
 export async function write(kind: Kind, decision: Write, context: WriteContext): Promise<Outcome> {
   const { client, section, stored } = context;
   const { outcome, live, plan } = decision;

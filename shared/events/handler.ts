@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { InputError, messageOf } from "../support/errors.js";
 import { readBytes } from "../support/files.js";
 import type { Logger } from "../support/log.js";
-import { flushTraces } from "../support/tracing.js";
+import { flushTracesBeforeAnswering } from "../support/tracing.js";
 import { MAX_BODY_BYTES, parseJson } from "./payload.js";
 
 /** functions-framework has read the body into `rawBody` already. A plain Node server has not. */
@@ -28,8 +28,7 @@ export function jsonHandler(
 
   return async (request, response) => {
     const { status, body } = await respond(request);
-    // A serverless platform may stop the CPU once it has the answer. Cloud Run and Knative both set this.
-    if (process.env.K_SERVICE) await flushTraces();
+    await flushTracesBeforeAnswering();
     // Discarding the rest of a refused body lets the sender finish and read the answer.
     request.resume();
     const text = `${JSON.stringify(body)}\n`;

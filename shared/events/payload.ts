@@ -44,8 +44,11 @@ export function isPubSubDelivery(body: unknown): boolean {
   return isFields(fieldOf(content, "message")) && fieldOf(content, "kind") === undefined;
 }
 
+/** No payload asks for a sweep outright: it names the settings as changed. */
+export type Payload = Exclude<Trigger, { type: "sweep" }>;
+
 /** Throws an `InputError` that names the cause. */
-export function readPayload(body: unknown, depth = 0): Trigger {
+export function readPayload(body: unknown, depth = 0): Payload {
   if (depth > MAX_ENVELOPES)
     throw new InputError(`the payload is wrapped in over ${MAX_ENVELOPES} envelopes`);
   if (Array.isArray(body)) return { type: "changed", refs: referencesIn(body, []) };

@@ -12,8 +12,8 @@ import { type ApiCall, Transport } from "./transport.js";
 /** A kind, and whether its objects' metadata is enough. */
 export type View<T = unknown> = Kind<T> & { metadataOnly?: boolean };
 
-/** The objects of a kind, narrowed by namespace, by name, or both. */
-export type Collection<T = unknown> = View<T> & Partial<Name>;
+/** The objects of a kind, narrowed by namespace, by name or by labels. */
+export type Collection<T = unknown> = View<T> & Partial<Name> & { labelSelector?: string };
 
 export type Page<T = unknown> = { items: Live<T>[]; resourceVersion: string; next?: string };
 export type WatchEvent = { type: string; object: KubeObject & { code?: number } };
@@ -145,8 +145,13 @@ export class KubeClient {
 
   private async callForAll(verb: string, collection: Collection, query: ApiCall["query"]): Promise<ApiCall> {
     const fieldSelector = collection.name && `metadata.name=${collection.name.replace(/[\\,=]/g, "\\$&")}`;
+    const labelSelector = collection.labelSelector || undefined;
     const path = await this.pathTo(collection, collection.namespace);
-    return { doing: `${verb} ${collection.kind} objects`, path, query: { ...query, fieldSelector } };
+    return {
+      doing: `${verb} ${collection.kind} objects`,
+      path,
+      query: { ...query, fieldSelector, labelSelector },
+    };
   }
 
   private async pathTo(kind: Kind, namespace: string | undefined): Promise<string> {

@@ -2,7 +2,7 @@ import type { Agent, OutgoingHttpHeaders } from "node:http";
 import type { RequestOptions } from "node:https";
 import { InputError, messageOf } from "../support/errors.js";
 import { ConnectionError } from "./errors.js";
-import { type ClusterOptions, kubeconfigPaths, loadKubeconfig, stampOf } from "./kubeconfig.js";
+import { type ClusterOptions, loadKubeconfig, stampOf } from "./kubeconfig.js";
 
 /** All that one request needs to reach the cluster. */
 export type Access = {
@@ -34,7 +34,11 @@ export class KubeconfigCredentials implements Credentials {
   private latest?: Access;
   private checkedAt = 0;
 
-  constructor(private readonly options: ClusterOptions) {}
+  /** `search` finds the files when the options name none. No file means the pod's service account. */
+  constructor(
+    private readonly options: ClusterOptions,
+    private readonly search: () => string[] = () => [],
+  ) {}
 
   get(): Promise<Access> {
     if (!this.pending || Date.now() - this.checkedAt > RECHECK_MS) {
@@ -67,7 +71,7 @@ export class KubeconfigCredentials implements Credentials {
   }
 
   private async read(): Promise<Access> {
-    const paths = kubeconfigPaths(this.options);
+    const paths = this.options.kubeconfig ? [this.options.kubeconfig] : this.search();
     const stamp = stampOf(paths);
     if (this.loaded?.stamp !== stamp) {
       this.loaded = { stamp, config: await loadKubeconfig(paths, this.options.context) };

@@ -52,7 +52,7 @@ export function hasStatus(error: unknown, status: number): error is ApiError {
 }
 
 /** Whether the same work may succeed if it starts again from a fresh read. */
-export function isPassing(error: unknown): boolean {
+export function isTransient(error: unknown): boolean {
   if (!(error instanceof ApiError)) return error instanceof ConnectionError;
   // An object that was deleted and re-created answers a pinned uid with 422.
   if (error.status === 422)

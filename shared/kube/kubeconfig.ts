@@ -1,7 +1,6 @@
 /** Finds and loads the kubeconfig. This is the only file that loads @kubernetes/client-node. */
-import { existsSync, statSync } from "node:fs";
-import { homedir } from "node:os";
-import { delimiter, dirname, join, resolve } from "node:path";
+import { statSync } from "node:fs";
+import { delimiter, dirname, resolve } from "node:path";
 import type { KubeConfig } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import { InputError, messageOf } from "../support/errors.js";
@@ -23,19 +22,6 @@ const kubeconfigFile = z.object({
   contexts: entries,
 });
 type KubeconfigFile = z.infer<typeof kubeconfigFile>;
-
-/** The files that kubectl would read. None means the pod's service account. */
-export function kubeconfigPaths({ kubeconfig }: ClusterOptions): string[] {
-  if (kubeconfig) return [kubeconfig];
-  const listed = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
-  if (listed.length > 0) return listed.some(existsSync) ? listed.filter(existsSync) : listed;
-  const usual = join(homedir(), ".kube", "config");
-  if (existsSync(usual)) return [usual];
-  if (process.env.KUBERNETES_SERVICE_HOST) return [];
-  throw new InputError(
-    "no kubeconfig found: pass --kubeconfig or set KUBECONFIG, or start a throwaway cluster with `kubegraft sandbox`",
-  );
-}
 
 /** Changes when one of the files is rewritten or swapped. */
 export function stampOf(paths: string[]): string {

@@ -27,6 +27,8 @@ export type FollowOptions = {
   signal: AbortSignal;
   /** How long one watch request lasts, which bounds how long a dead connection goes unnoticed. */
   watchSeconds?: number;
+  /** The follower knows the collection already, so not even the first list may lag. */
+  current?: boolean;
 };
 
 const HEALTHY_MS = 1000;
@@ -35,7 +37,7 @@ export async function listAndWatch(
   client: KubeClient,
   collection: Collection,
   follower: Follower,
-  { signal, watchSeconds = 60 }: FollowOptions,
+  { signal, watchSeconds = 60, current = false }: FollowOptions,
 ): Promise<void> {
   let version: string | undefined;
   let failures = 0;
@@ -44,7 +46,7 @@ export async function listAndWatch(
   async function list(): Promise<string> {
     let listVersion = "";
     // A server whose cache is still filling would refuse a list by name.
-    const mayLag = lists++ === 0 && !collection.name;
+    const mayLag = lists++ === 0 && !current && !collection.name;
     follower.listing();
     for await (const page of client.pages(collection, { mayLag })) {
       signal.throwIfAborted();

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pRetry from "p-retry";
-import { ApiError, isPassing } from "./errors.js";
+import { ApiError, isTransient } from "./errors.js";
 
 export function waitAskedBy(error: unknown): number {
   return error instanceof ApiError ? error.retryAfter : 0;
@@ -18,7 +18,7 @@ export function retrying<T>(work: (attempt: number) => Promise<T>, deadline = In
     randomize: true,
     async shouldRetry({ error }) {
       const wait = waitAskedBy(error);
-      if (!isPassing(error) || Date.now() + wait >= end) return false;
+      if (!isTransient(error) || Date.now() + wait >= end) return false;
       await sleep(wait);
       return true;
     },

@@ -43,3 +43,12 @@ export function keysReadBy(selector: LabelSelector): string[] {
 export function pathsReadBy(selector: LabelSelector): Path[] {
   return keysReadBy(selector).map((key) => [...LABELS, key]);
 }
+
+/** As a list request takes it. The selector must have passed `labelSelector`, whose keys and values need no quoting. */
+export function selectorText(selector: LabelSelector): string {
+  const parts = requirementsOf(selector).map(({ key, operator, values = [] }) => {
+    if (operator.endsWith("In")) return `${key} ${operator.toLowerCase()} (${values.join(",")})`;
+    return operator === "Exists" ? key : `!${key}`;
+  });
+  return parts.join(",");
+}

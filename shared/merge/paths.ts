@@ -9,6 +9,15 @@ export type Path = readonly Step[];
 
 export type Fields = Record<string, unknown>;
 
+/** An empty map that is meant as a value. Its mark is a registered symbol, so any copy of this package knows it. */
+export const EMPTY_MAP: Readonly<Record<string, never>> = Object.freeze(
+  Object.defineProperty({}, Symbol.for("kubegraft.emptyMap"), { value: true }),
+);
+
+export function isMetadata([first]: Path): boolean {
+  return first === "metadata";
+}
+
 export function isFields(value: unknown): value is Fields {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }

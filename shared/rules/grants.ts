@@ -66,7 +66,8 @@ function toReconcile(rule: Rule, { mode }: Section): Grant[] {
 
 /** Sources that many targets name are read by the page. Secrets are not worth that speed. */
 function toRead(source: Source): Grant {
-  const listed = source.implies || (source.of && !sameKind(source, SECRET));
+  const { of, implies, selector, namespaceOf } = source;
+  const listed = implies || (of ? !sameKind(source, SECRET) : selector || namespaceOf);
   return listed ? grant(source, "get", "list") : grant(source, "get");
 }
 

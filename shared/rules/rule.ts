@@ -2,8 +2,10 @@
 import type { $ZodType } from "zod/v4/core";
 import { isDnsLabel } from "../kube/metadata-keys.js";
 import type { Kind, KubeObject, Live, Name } from "../kube/objects.js";
+import type { LabelSelector } from "../kube/selectors.js";
 import { type Fields, isFields, type Path } from "../merge/paths.js";
 import { InputError } from "../support/errors.js";
+import type { Problem } from "../support/issues.js";
 
 /** The objects that a rule looks at, and the parts of them that matter. */
 export type Watch<T = unknown> = Kind<T> & {
@@ -13,38 +15,63 @@ export type Watch<T = unknown> = Kind<T> & {
   name?: string | readonly string[];
   /**
    * Every path that the rule reads; `*` stands for each item of a list. A change elsewhere invokes nothing,
-   * and when all lie under `metadata`, nothing else is fetched.
+   * and when all lie under `metadata`, nothing else is fetched. Without it, the whole object is fetched, and a
+   * change to anything but its status invokes the rule.
    */
   reads?: readonly Path[];
 };
 
-/** A watch whose objects decide targets of type `T`. With neither `of` nor `implies`, it feeds every target. */
+/** One object, which is none if it has no `name`, or a list of them. */
+type Named = Partial<Name> | (readonly Partial<Name>[] & { namespace?: undefined; name?: undefined });
+
+/** A watch whose objects decide targets of type `T`. With no `of`, `namespaceOf` or `implies`, it feeds every target. */
 export type Source<S = unknown, T = unknown> = Watch<S> & {
-  /** The object that this target depends on. */
-  of?(target: Live<T>): Name | undefined;
+  /** Only objects with these labels. Any other reads as absent. */
+  selector?: LabelSelector;
+  /** The objects that this target depends on. */
+  of?(target: Live<T>): Named | undefined;
+  /** In place of `of`: the namespace on all of whose objects this target depends. */
+  namespaceOf?(target: Live<T>): string | undefined;
   /** A target that should exist because of this object. Declaring it lets the rule create targets. */
   implies?(source: Live<S>): Name | undefined;
 };
 
+type Part<T> = Partial<Omit<T, keyof KubeObject>> & Fields;
+
+/** At least one of `fields`, `add` and `defaults`. */
+export type Wish<T = unknown> = ({ fields: Part<T> } | { add: Part<T> } | { defaults: Part<T> }) & {
+  /** List items and map keys that join what is there, in an atomic list or map too. */
+  add?: Part<T>;
+  /** Values for wherever no other manager holds one. */
+  defaults?: Part<T>;
+  /** What must be absent, whoever set it. Each is within the rule's `retires`. */
+  retire?: readonly Path[];
+  warnings?: readonly string[];
+};
+
 export type Want<T = unknown> =
-  | {
-      fields: Partial<Omit<T, keyof KubeObject>> & Fields;
-      /** Keys that must be absent, whoever set them. Each is one of the rule's `retires`. */
-      retire?: readonly Path[];
-      warnings?: readonly string[];
-    }
+  | Wish<T>
   /** Leave the target as it is, for this reason. */
   | { keep: string }
   /** A person must mend something. */
   | { reject: string };
 
-/** Reads a declared source, live. The name defaults to the source's `of`, then to its own one name. */
+/**
+ * Reads a declared source, which its kind alone names if no other has that kind. The name defaults to the source's
+ * `of`, then to its own one name.
+ */
 export type Read = <S>(source: Watch<S>, name?: Name) => Promise<Live<S> | undefined>;
+
+/** What `want` reads with. */
+export type Reads = Read & {
+  /** Every object of the source that this target depends on and that exists, sorted by name. */
+  all<S>(source: Watch<S>): Promise<Live<S>[]>;
+};
 
 export type Rule<T = unknown> = {
   target: Watch<T>;
   sources?: readonly Source<unknown, T>[];
-  /** The only fields that the rule may own. */
+  /** The only fields that the rule may own. Here and in `retires`, `*` stands for each item of a list. */
   covers: readonly Path[];
   /** The only keys that it may retire. */
   retires?: readonly Path[];
@@ -53,17 +80,19 @@ export type Rule<T = unknown> = {
   /** Delete a target that holds nothing once our fields are gone. */
   deleteWhenEmpty?: boolean;
   /** What the target should hold now. One that is yet to be created has its name and no `uid`. */
-  want(target: Live<T>, read: Read): Want<T> | Promise<Want<T>>;
+  want(target: Live<T>, read: Reads): Want<T> | Promise<Want<T>>;
   /** When the first certificate in the target expires, for the bridge's metrics. */
   expires?(target: Live<T>): Date | undefined;
   /** Stands in for `want` in `mode: release`, where giving up every field would do harm. */
-  release?(target: Live<T>, read: Read): Want<T> | Promise<Want<T>>;
+  release?(target: Live<T>, read: Reads): Want<T> | Promise<Want<T>>;
 };
 
 export type FunctionDefinition<S = unknown> = {
   /** In kebab-case. Its settings section and its entry point are the same name in camelCase. */
   name: string;
   settings: $ZodType<S>;
+  /** What is wrong with settings that their schema cannot judge alone. */
+  faults?(settings: S, context: { settingsMap: Name }): Iterable<Problem>;
   /** In order: one rule's target may be a later rule's source. */
   rules(settings: S, context: { fieldManager: string }): readonly Rule[];
 };

@@ -1,8 +1,9 @@
 /** What follows from a rule's declarations alone. */
 import type { Collection, View } from "../kube/client.js";
-import { type KubeObject, keyOf, type Name, type Ref, sameKind } from "../kube/objects.js";
+import { keyOf, type Name, type Ref, sameKind } from "../kube/objects.js";
 import type { Path } from "../merge/paths.js";
-import type { Rule, Source, Watch } from "./rule.js";
+import { isMetadata } from "../merge/paths.js";
+import type { Rule, Watch } from "./rule.js";
 
 export function watchesOf(rules: readonly Rule[]): Watch[] {
   return rules.flatMap(({ target, sources = [] }) => [target, ...sources]);
@@ -28,13 +29,13 @@ export function watchesOverlap(a: Watch, b: Watch): boolean {
 }
 
 export function viewOf<T>(watch: Watch<T>): View<T> {
-  const { apiVersion, kind, resource, namespaced, reads = [] } = watch;
+  const { apiVersion, kind, resource, namespaced, reads } = watch;
   return {
     apiVersion,
     kind,
     resource,
     namespaced,
-    metadataOnly: reads.every(([first]) => first === "metadata"),
+    metadataOnly: reads?.every(isMetadata) ?? false,
   };
 }
 
@@ -50,9 +51,12 @@ export function writesOf(rule: Rule): Path[] {
 }
 
 /** The target with all that planning reads: what the rule reads, what it writes, and all of one that it may delete. */
-export function wholeTarget(rule: Rule): Watch {
-  const everything = rule.deleteWhenEmpty ? [[]] : [];
-  return { ...rule.target, reads: [...(rule.target.reads ?? []), ...writesOf(rule), ...everything] };
+export function plannedTarget(rule: Rule): Watch {
+  const { reads } = rule.target;
+  return {
+    ...rule.target,
+    reads: reads && !rule.deleteWhenEmpty ? [...reads, ...writesOf(rule)] : undefined,
+  };
 }
 
 /** The targets that the rule names outright, whether or not they exist. */
@@ -68,16 +72,4 @@ export function impliesTargets(rule: Rule): boolean {
 
 export function mustExist(rule: Rule, name: Name): boolean {
   return rule.creates?.some((created) => keyOf(created) === keyOf(name)) ?? false;
-}
-
-export function feedsEveryTarget(source: Source): boolean {
-  return !source.of && !source.implies;
-}
-
-/** The keys under which a target's source may appear: a kind of unknown scope may turn out to have no namespace. */
-export function joinKeys(source: Source, target: KubeObject): string[] {
-  const name = source.of?.(target);
-  if (!name) return [];
-  if (source.namespaced === false || !name.namespace) return [name.name];
-  return source.namespaced ? [keyOf(name)] : [keyOf(name), name.name];
 }

@@ -1,46 +1,37 @@
 import type { KubeClient } from "../kube/client.js";
-import { isDnsLabel, isDnsSubdomain } from "../kube/metadata-keys.js";
-import { CONFIG_MAP, describe, isPaused, type Live, type Ref, refTo } from "../kube/objects.js";
+import { CONFIG_MAP, describe, isPaused, type Live, type Ref } from "../kube/objects.js";
 import { InputError } from "../support/errors.js";
 import { fileLabel, readTextFile } from "../support/files.js";
 import { YAML_LIMITS } from "../support/yaml-tree.js";
 import type { FunctionDefinition } from "./rule.js";
-import { type Known, parseSettings, type Settings } from "./settings.js";
+import { parseSettings, type Settings, USUAL_SETTINGS } from "./settings.js";
 
 export const SETTINGS_KEY = "config.yaml";
 
-/** The settings ConfigMap: `KUBEGRAFT_CONFIG_MAP`, or the usual one. */
-export function settingsRef(): Ref {
-  const given = process.env.KUBEGRAFT_CONFIG_MAP || "kubegraft-system/kubegraft";
-  const [namespace = "", name = "", extra] = given.split("/");
-  if (extra === undefined && isDnsLabel(namespace) && isDnsSubdomain(name))
-    return refTo(CONFIG_MAP, { namespace, name });
-  throw new InputError(`KUBEGRAFT_CONFIG_MAP must be NAMESPACE/NAME, not "${given}"`);
-}
-
-function knownWith(functions: readonly FunctionDefinition[]): Known {
-  return { functions, otherSections: process.env.KUBEGRAFT_OTHER_SECTIONS?.split(/[\s,]+/).filter(Boolean) };
-}
+/** `ref` is the settings ConfigMap. A `file` is read in its place. */
+export type SettingsPlace = { ref: Ref; file?: string; otherSections?: readonly string[] };
 
 export async function readSettingsFile(
   file: string,
   functions: readonly FunctionDefinition[],
+  place: SettingsPlace,
 ): Promise<Settings> {
-  return parseSettings(await readTextFile(file, YAML_LIMITS.bytes), fileLabel(file), knownWith(functions));
+  return parseSettings(await readTextFile(file, YAML_LIMITS.bytes), fileLabel(file), { ...place, functions });
 }
 
 /** Where the settings live. Every `load` reads them afresh, and only the parsing of equal text is saved. */
 export class SettingsSource {
-  readonly ref = settingsRef();
+  readonly ref: Ref;
   readonly file: string | undefined;
   private parsed?: { text: string; settings: Settings };
 
   constructor(
     private readonly client: KubeClient,
     private readonly functions: readonly FunctionDefinition[],
-    file?: string,
+    private readonly place: SettingsPlace = { ref: USUAL_SETTINGS },
   ) {
-    this.file = file || process.env.KUBEGRAFT_CONFIG_FILE || undefined;
+    this.ref = place.ref;
+    this.file = place.file;
     if (this.file === "-")
       throw new InputError("the settings are read more than once, so they cannot come from a pipe");
   }
@@ -65,8 +56,8 @@ export class SettingsSource {
   }
 
   private parse(text: string, where: string): Settings {
-    if (this.parsed?.text !== text)
-      this.parsed = { text, settings: parseSettings(text, where, knownWith(this.functions)) };
+    const known = { ...this.place, functions: this.functions, earlier: this.latest };
+    if (this.parsed?.text !== text) this.parsed = { text, settings: parseSettings(text, where, known) };
     return this.parsed.settings;
   }
 }

@@ -3,7 +3,8 @@ import type * as core from "zod/v4/core";
 import { safeParse } from "zod/v4/core";
 import { quoted } from "./display.js";
 
-export type Checked<T> = { ok: true; data: T } | { ok: false; path: (string | number)[]; problem: string };
+export type Problem = { path: (string | number)[]; problem: string };
+export type Checked<T> = { ok: true; data: T } | ({ ok: false } & Problem);
 
 /** The parsed value, or the first thing that is wrong with it. */
 export function checked<S extends core.$ZodType>(schema: S, value: unknown): Checked<core.output<S>> {

@@ -1,56 +1,5 @@
-import picocolors from "picocolors";
-import { pino } from "pino";
-import { printable } from "./display.js";
-import { InputError } from "./errors.js";
-
-const LEVELS = ["debug", "info", "warn", "error"] as const;
+export const LEVELS = ["debug", "info", "warn", "error"] as const;
 
 export type Logger = Record<(typeof LEVELS)[number], (fields: object, message: string) => void>;
 
 export const silent: Logger = { debug() {}, info() {}, warn() {}, error() {} };
-
-/** Colours for a terminal, and none when piped or when `NO_COLOR` is set. */
-export function coloursFor(stream: { isTTY?: boolean }) {
-  return picocolors.createColors(Boolean(stream.isTTY) && !process.env.NO_COLOR);
-}
-
-/** Logs to stderr: JSON lines with Cloud Logging's `severity`, or short lines on a terminal. */
-export function createLogger(): Logger {
-  const level = process.env.KUBEGRAFT_LOG_LEVEL || "info";
-  if (!LEVELS.some((known) => known === level)) {
-    throw new InputError(`KUBEGRAFT_LOG_LEVEL must be one of ${LEVELS.join(", ")}, not "${level}"`);
-  }
-  const render = process.stderr.isTTY ? forTerminal : printable;
-  return pino(
-    {
-      level,
-      base: null,
-      messageKey: "message",
-      timestamp: pino.stdTimeFunctions.isoTime,
-      formatters: { level: (label) => ({ severity: label === "warn" ? "WARNING" : label.toUpperCase() }) },
-    },
-    { write: (line) => writeSoon(`${render(line.trimEnd())}\n`) },
-  );
-}
-
-let unwritten = "";
-
-/** A report logs hundreds of lines at once, and one write serves them all before anything else runs. */
-function writeSoon(text: string): void {
-  if (!unwritten) {
-    queueMicrotask(() => {
-      process.stderr.write(unwritten);
-      unwritten = "";
-    });
-  }
-  unwritten += text;
-}
-
-function forTerminal(line: string): string {
-  const entry: Record<string, string> = JSON.parse(line);
-  const { time = "", severity = "", message = "" } = entry;
-  const colours = coloursFor(process.stderr);
-  const paint = severity === "ERROR" ? colours.red : severity === "WARNING" ? colours.yellow : colours.dim;
-  const origin = entry.function ? `${entry.function}: ` : "";
-  return `${colours.dim(time.slice(11, 19))} ${paint(severity.padEnd(7))} ${printable(origin + message)}`;
-}

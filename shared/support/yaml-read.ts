@@ -4,6 +4,7 @@
  */
 import type * as core from "zod/v4/core";
 import { quoted } from "./display.js";
+import type { Problem } from "./issues.js";
 import { checked } from "./issues.js";
 import { formatKeys } from "./key-path.js";
 import { didYouMean } from "./suggest.js";
@@ -28,11 +29,12 @@ export function emptyMap(line: number): YamlNode {
 export function readNode<S extends core.$ZodType>(node: YamlNode, schema: S, place: Place): core.output<S> {
   const result = checked(schema, shaped(node, schema, place));
   if (result.ok) return result.data;
-  throw problemAt(
-    { ...place, path: [...place.path, ...result.path] },
-    lineAt(node, result.path),
-    result.problem,
-  );
+  throw problemIn(node, place, result);
+}
+
+/** A problem at a path under `node`. */
+export function problemIn(node: YamlNode, place: Place, { path, problem }: Problem): Error {
+  return problemAt({ ...place, path: [...place.path, ...path] }, lineAt(node, path), problem);
 }
 
 export function unknownKey(place: Place, key: string, line: number, known: string[]): Error {
@@ -69,6 +71,14 @@ function shaped(node: YamlNode, schema: core.$ZodType, place: Place): unknown {
   if (node.type === "list" && def.type === "array") {
     return node.items.map((item, index) => shaped(item, def.element, inside(index)));
   }
+  if (node.type === "list" && def.type === "tuple") {
+    return node.items.map((item, index) => {
+      const element = def.items[index] ?? def.rest;
+      return element ? shaped(item, element, inside(index)) : toValue(item);
+    });
+  }
+  if (def.type === "union") return shapedAsOneOf(node, def.options, place);
+  if (node.type === "map" && def.type === "intersection") return shapedAsBoth(node, def, place);
   if (node.type === "map" && (def.type === "object" || def.type === "record")) {
     const entries = [...node.entries].flatMap(([key, { line, node: child }]) => {
       if (key === "__proto__") throw problemAt(inside(key), line, "is not a usable key");
@@ -85,6 +95,53 @@ function shaped(node: YamlNode, schema: core.$ZodType, place: Place): unknown {
   const wantsText =
     def.type === "string" || (def.type === "enum" && Object.values(def.entries).includes(node.typed));
   return wantsText ? node.typed : node.value;
+}
+
+/** The first option that fits, as YAML reads the value if any does. If none fits, the nearest one says why. */
+function shapedAsOneOf(node: YamlNode, options: readonly core.$ZodType[], place: Place): unknown {
+  const readings = options.map((option) => {
+    try {
+      return { option, value: shaped(node, option, place) };
+    } catch (error) {
+      return { option, error };
+    }
+  });
+  const clean = readings.filter((reading) => "value" in reading);
+  const plain = toValue(node);
+  if (clean.some(({ option }) => checked(option, plain).ok)) return plain;
+  const fitting = clean.find(({ option, value }) => checked(option, value).ok);
+  if (fitting) return fitting.value;
+  const likeness = ({ option }: { option: core.$ZodType }) =>
+    keysOf(option).filter((key) => node.type === "map" && node.entries.has(key)).length;
+  const [nearest] = readings
+    .filter((reading) => "error" in reading)
+    .sort((a, b) => likeness(b) - likeness(a));
+  if (nearest) throw nearest.error;
+  return plain;
+}
+
+/** Each side reads the map without the keys that only the other one declares. */
+function shapedAsBoth(
+  node: YamlNode & { type: "map" },
+  { left, right }: core.$ZodIntersectionDef,
+  place: Place,
+) {
+  const read = (side: core.$ZodType, other: core.$ZodType) => {
+    const [own, siblings] = [keysOf(side), keysOf(other)];
+    const takesAny = definitionOf(other).type === "record";
+    const entries = [...node.entries].filter(
+      ([key]) => own.includes(key) || !(takesAny || siblings.includes(key)),
+    );
+    return shaped({ ...node, entries: new Map(entries) }, side, { ...place, siblings });
+  };
+  return Object.assign({}, read(left, right), read(right, left));
+}
+
+function keysOf(schema: core.$ZodType): string[] {
+  const def = definitionOf(schema);
+  if (def.type === "union") return def.options.flatMap(keysOf);
+  if (def.type === "intersection") return [def.left, def.right].flatMap(keysOf);
+  return def.type === "object" ? Object.keys(def.shape) : [];
 }
 
 const BOOLEANS = new Map([

@@ -56,6 +56,13 @@ export function toValue(node: YamlNode): unknown {
   return Object.fromEntries([...node.entries].map(([key, entry]) => [key, toValue(entry.node)]));
 }
 
+/** All that any schema could read from it: each scalar both as typed and as YAML reads it. */
+export function asTyped(node: YamlNode): unknown {
+  if (node.type === "scalar") return [node.typed, typeof node.value];
+  if (node.type === "list") return { items: node.items.map(asTyped) };
+  return { entries: [...node.entries].map(([key, entry]) => [key, asTyped(entry.node)]) };
+}
+
 /** Each value is a few lexemes: its text, its indentation and its punctuation. */
 const LEXEMES_PER_VALUE = 4;
 

@@ -1,9 +1,10 @@
 /** The settings of transport trust, which both its distribution and its injection read. */
 import * as z from "zod/mini";
 import { namespaceName, objectName } from "../kube/metadata-keys.js";
+import type { Name } from "../kube/objects.js";
 import { keyOf, nameFromKey } from "../kube/objects.js";
 import { labelSelector } from "../kube/selectors.js";
-import { settingsRef } from "../rules/settings-source.js";
+import type { Problem } from "../support/issues.js";
 import { DEFAULT_BUNDLE_KEY, FINGERPRINT_KEY } from "./layout.js";
 
 export const dataKey = z
@@ -34,15 +35,9 @@ export const trustSettings = z
   })
   .check(
     z.superRefine((settings, context) => {
-      const { source, resolved, configMapName, bundleKey, inject, namespaceSelector } = settings;
+      const { bundleKey, inject, namespaceSelector } = settings;
       const refuse = (key: string, message: string) =>
         context.addIssue({ code: "custom", path: [key], message, input: settings });
-      const read = [source, settingsRef()];
-      if (read.some((other) => keyOf(other) === keyOf(resolved)))
-        refuse("resolved", "would overwrite the source or the settings");
-      if ([...read, resolved].some(({ name }) => name === configMapName)) {
-        refuse("configMapName", "must differ from the names of the source, the record and the settings");
-      }
       if (bundleKey === FINGERPRINT_KEY)
         refuse("bundleKey", `may not be ${FINGERPRINT_KEY}, which is the copy's other key`);
       if (inject && !namespaceSelector)
@@ -51,3 +46,17 @@ export const trustSettings = z
   );
 
 export type TrustSettings = z.output<typeof trustSettings>;
+
+/** What we write may not land on what we read. */
+export function* overwrites(
+  { source, resolved, configMapName }: TrustSettings,
+  settingsMap: Name,
+): Generator<Problem> {
+  const read = [source, settingsMap];
+  if (read.some((other) => keyOf(other) === keyOf(resolved)))
+    yield { path: ["resolved"], problem: "would overwrite the source or the settings" };
+  if ([...read, resolved].some(({ name }) => name === configMapName)) {
+    const problem = "must differ from the names of the source, the record and the settings";
+    yield { path: ["configMapName"], problem };
+  }
+}

@@ -117,7 +117,7 @@ it("runs the manual's own code against the packed package", { timeout: 300_000 }
 });
 
 const EXPORTS =
-  "CONFIG_MAP ConflictError NAMESPACE SECRET apply createHandler defineFunction defineRule extract formatPath get mirrored otherOwners ownedPaths planMerge selects startSandbox";
+  "CONFIG_MAP ConflictError EMPTY_MAP NAMESPACE SECRET apply createHandler defineFunction defineRule extract formatPath get mirrored otherOwners ownedPaths planMerge selects startSandbox";
 
 const TYPED_FUNCTION = `
 import { apply, defineFunction, defineRule, type Kind } from "kubegraft";

@@ -72,7 +72,7 @@ const nothing: k.Plan = { apply: undefined, remove: [], changes: [], warnings: [
 const rules = definition.rules({ on: true }, { fieldManager: "me" });
 const absent: k.Read = async () => undefined;
 const source: string | undefined = maps.of?.(live)?.name;
-const wanted = suspendedIn(await rule.want(live, absent));
+const wanted = suspendedIn(await want(live, absent));
 
 const conflict = new k.ConflictError("a", [{ field: "b", manager: "c" }]).conflicts[0]?.manager;
 console.log(object, plan.apply, words, labels, nothing, rules, source, wanted, conflict);

@@ -1,16 +1,18 @@
 import { readSettingsFile } from "../../../shared/rules/settings-source.js";
 import { printable } from "../../../shared/support/display.js";
 import { fileLabel } from "../../../shared/support/files.js";
+import { settingsPlace } from "../../hosts/environment.js";
 import { type FunctionsOption, loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
 import { printJson } from "../render.js";
 
 export async function check(file: string, options: OutputOptions & FunctionsOption): Promise<void> {
-  const { sections } = await readSettingsFile(file, await loadFunctions(options));
-  const functions = [...sections].map(([name, { mode, onConflict, fieldManager, values }]) => ({
+  const { sections } = await readSettingsFile(file, await loadFunctions(options), settingsPlace());
+  const functions = [...sections].map(([name, { mode, onConflict, onRelease, fieldManager, values }]) => ({
     function: name,
     mode,
     onConflict,
+    onRelease,
     fieldManager,
     settings: values,
   }));

@@ -1,8 +1,9 @@
 import { safeParse } from "zod/v4/core";
 import { ADMISSIONS } from "../../../functions/index.js";
-import { Engine, type Trigger } from "../../../shared/engine/engine.js";
+import { Engine } from "../../../shared/engine/engine.js";
 import { Preview } from "../../../shared/engine/preview.js";
 import type { Report } from "../../../shared/engine/report.js";
+import type { Payload } from "../../../shared/events/payload.js";
 import { readPayload } from "../../../shared/events/payload.js";
 import { reportIn } from "../../../shared/events/report-schema.js";
 import { describe } from "../../../shared/kube/objects.js";
@@ -41,7 +42,7 @@ export async function invoke(typed: string, subject: string, options: InvokeOpti
 
 async function locally(
   { name }: FunctionDefinition,
-  event: Trigger | string,
+  event: Payload | string,
   options: InvokeOptions,
 ): Promise<Report> {
   const { client, settings, loaded } = await connectAndLoad(options);
@@ -67,7 +68,7 @@ async function locally(
 /** Sends references only. It needs a kubeconfig just for a kind or a namespace that it cannot tell otherwise. */
 async function remotely(
   definition: FunctionDefinition,
-  event: Trigger | string,
+  event: Payload | string,
   address: string,
   options: InvokeOptions,
 ): Promise<Report> {

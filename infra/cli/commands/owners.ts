@@ -1,6 +1,6 @@
 import { reportedChange, shownValue } from "../../../shared/engine/report.js";
 import type { KubeClient } from "../../../shared/kube/client.js";
-import { hasStatus, isPassing } from "../../../shared/kube/errors.js";
+import { hasStatus, isTransient } from "../../../shared/kube/errors.js";
 import type { ClusterOptions } from "../../../shared/kube/kubeconfig.js";
 import { followObject } from "../../../shared/kube/list-watch.js";
 import { describe, type Kind, type KubeObject, type Ref } from "../../../shared/kube/objects.js";
@@ -69,7 +69,7 @@ async function watch(
   const aborter = new AbortController();
   await new Promise<void>((resolve, reject) => {
     function failed(error: unknown): void {
-      if (!isPassing(error)) reject(error);
+      if (!isTransient(error)) reject(error);
       else if (!hasStatus(error, 410)) console.error(printable(`retrying: ${messageOf(error)}`));
     }
     void untilStopped().then(resolve);

@@ -1,7 +1,8 @@
 import { stringify } from "yaml";
 import { ADMISSIONS } from "../../../functions/index.js";
 import { grantsFor } from "../../../shared/rules/grants.js";
-import { readSettingsFile, settingsRef } from "../../../shared/rules/settings-source.js";
+import { readSettingsFile } from "../../../shared/rules/settings-source.js";
+import { settingsPlace } from "../../hosts/environment.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import { loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
@@ -11,11 +12,11 @@ import { rbacManifests } from "../roles.js";
 export type RbacOptions = ConnectOptions & OutputOptions & { gcpProject?: string; allInOne?: boolean };
 
 export async function rbac(options: RbacOptions): Promise<void> {
-  const file = options.config ?? process.env.KUBEGRAFT_CONFIG_FILE;
+  const place = settingsPlace(options.config);
+  const { file, ref: home } = place;
   const settings = file
-    ? await readSettingsFile(file, await loadFunctions(options))
+    ? await readSettingsFile(file, await loadFunctions(options), place)
     : (await connectAndLoad(options)).loaded;
-  const home = settingsRef();
   const subjects = {
     ...options,
     namespace: home.namespace ?? "default",

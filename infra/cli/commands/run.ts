@@ -1,10 +1,11 @@
 /** `run` and `bridge`: the same bridge, with the functions in this process or behind a sink. */
 import { Engine } from "../../../shared/engine/engine.js";
-import { createLogger, type Logger } from "../../../shared/support/log.js";
+import type { Logger } from "../../../shared/support/log.js";
 import { Bridge } from "../../bridge/bridge.js";
 import { parseSink } from "../../bridge/remote-sinks.js";
 import { embeddedSink, type Sink } from "../../bridge/sink.js";
 import { listen } from "../../hosts/listen.js";
+import { createLogger } from "../../hosts/logger.js";
 import { fileTokens } from "../../hosts/tokens.js";
 import { type Connection, type ConnectOptions, connectAndLoad } from "../connect.js";
 import { untilStopped } from "../signals.js";

@@ -1,8 +1,8 @@
 import { ADMISSIONS } from "../../../functions/index.js";
 import { functionHandler } from "../../../shared/events/function-handler.js";
 import { InputError } from "../../../shared/support/errors.js";
-import { createLogger } from "../../../shared/support/log.js";
 import { listen } from "../../hosts/listen.js";
+import { createLogger } from "../../hosts/logger.js";
 import { reloadingTlsServer } from "../../hosts/tls-server.js";
 import { type ConnectOptions, connect, functionNamed } from "../connect.js";
 import { untilStopped } from "../signals.js";

@@ -5,9 +5,10 @@ import { describe } from "../../../shared/kube/objects.js";
 import { type Fields, isFields } from "../../../shared/merge/paths.js";
 import { SettingsSource } from "../../../shared/rules/settings-source.js";
 import { counted } from "../../../shared/support/display.js";
-import { coloursFor, silent } from "../../../shared/support/log.js";
+import { silent } from "../../../shared/support/log.js";
 import { Bridge } from "../../bridge/bridge.js";
 import { embeddedSink } from "../../bridge/sink.js";
+import { coloursFor } from "../../hosts/logger.js";
 import { waitFor } from "../../sandbox/waiting.js";
 import { configMap, namespace, type Scene, type Stage } from "./scene.js";
 import { SCENES, sharedNamespace } from "./scenes.js";
@@ -21,9 +22,6 @@ export async function playDemo(
   scenes = SCENES,
   patienceMs = 20_000,
 ): Promise<boolean> {
-  // The demo brings its own settings, whatever this shell has set for a real cluster.
-  delete process.env.KUBEGRAFT_CONFIG_FILE;
-  delete process.env.KUBEGRAFT_CONFIG_MAP;
   const { client } = sandbox;
   const settings = new SettingsSource(client, FUNCTIONS);
   const stage = stageOn(sandbox);

@@ -2,7 +2,7 @@ import { shownValue } from "../../../shared/engine/report.js";
 import { describe, type Ref } from "../../../shared/kube/objects.js";
 import { formatPath, isFields, type Step } from "../../../shared/merge/paths.js";
 import { printable } from "../../../shared/support/display.js";
-import { coloursFor } from "../../../shared/support/log.js";
+import { coloursFor } from "../../hosts/logger.js";
 import type { OwnedField } from "./fields.js";
 
 const { bold, cyan, dim } = coloursFor(process.stdout);

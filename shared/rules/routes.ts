@@ -1,0 +1,113 @@
+/** From a source that changed to the targets that it decides. The bridge fills this from watches, and the engine from lists. */
+import { type KubeObject, keyOf, type Name } from "../kube/objects.js";
+import { selects } from "../kube/selectors.js";
+import { fieldOf, isFields } from "../merge/paths.js";
+import { InputError } from "../support/errors.js";
+import type { Rule, Source } from "./rule.js";
+import { namedTargets } from "./scope.js";
+
+/** The keys of some targets, or all that the rule has. */
+export type Reach = string[] | "every";
+
+export function feedsEveryTarget(source: Source): boolean {
+  return !source.implies && !isJoined(source);
+}
+
+/** Whether each target says which of the source's objects it depends on. */
+export function isJoined(source: Source): boolean {
+  return Boolean(source.of ?? source.namespaceOf);
+}
+
+/** The object, unless the source's selector passes it over. */
+export function selected<O extends KubeObject>({ selector }: Source, object: O | undefined): O | undefined {
+  return object && (!selector || selects(selector, object.metadata.labels)) ? object : undefined;
+}
+
+/** What the source's `of` names. Anything else that it returns is an error, and never "no source". */
+export function namedBy(source: Source, target: KubeObject): { names: Name[]; several: boolean } {
+  const given: unknown = source.of?.(target);
+  const names = [given].flat().flatMap((each) => {
+    if (each === undefined || each === null) return [];
+    const [namespace, name] = [fieldOf(each, "namespace") ?? undefined, fieldOf(each, "name") ?? undefined];
+    if (isFields(each) && Object.hasOwn(each, "name") && isTextOrUnset(namespace) && isTextOrUnset(name))
+      return name === undefined ? [] : [{ namespace, name }];
+    throw new InputError(
+      `the "of" of the rule's ${source.kind} source must return { namespace?, name }, a list of those, or undefined`,
+    );
+  });
+  return { names, several: Array.isArray(given) };
+}
+
+/** What the source's `namespaceOf` names. */
+export function namespaceNamedBy(source: Source, target: KubeObject): string | undefined {
+  const given: unknown = source.namespaceOf?.(target);
+  if (isTextOrUnset(given)) return given;
+  throw new InputError(
+    `the "namespaceOf" of the rule's ${source.kind} source must return text, or undefined`,
+  );
+}
+
+function isTextOrUnset(value: unknown): value is string | undefined {
+  return value === undefined || typeof value === "string";
+}
+
+/** One rule's routes. It holds keys, and no objects. A source is named by its position in the rule. */
+export class Routes {
+  /** Targets by `<source's position> <source's key>`. Most sources have one, which needs no set. */
+  private readonly dependents = new Map<string, string | Set<string>>();
+  /** The target that each source object implies, by the same key. */
+  private readonly implied = new Map<string, string>();
+
+  constructor(private readonly rule: Rule) {}
+
+  /** The targets that are wanted whether or not they exist. */
+  get promised(): string[] {
+    return [...namedTargets(this.rule).map(keyOf), ...this.implied.values()];
+  }
+
+  /** The keys under which this target's sources appear. */
+  joinsOf(target: KubeObject): string[] {
+    return (this.rule.sources ?? []).flatMap((source, position) => {
+      const namespace = namespaceNamedBy(source, target);
+      const keys = namedBy(source, target).names.flatMap((name) => spellingsOf(source, name));
+      return [...keys, ...(namespace ? [`${namespace}/`] : [])].map((key) => `${position} ${key}`);
+    });
+  }
+
+  rejoin(target: string, before: readonly string[], after: readonly string[]): void {
+    for (const join of before) {
+      const linked = this.dependents.get(join);
+      if (typeof linked === "object") linked.delete(target);
+      if (linked === target || (typeof linked === "object" && linked.size === 0))
+        this.dependents.delete(join);
+    }
+    for (const join of after) {
+      const others = this.dependents.get(join);
+      if (others === undefined) this.dependents.set(join, target);
+      else this.dependents.set(join, (typeof others === "string" ? new Set([others]) : others).add(target));
+    }
+  }
+
+  /** The targets to look at now that this object of a source is as given, or gone. */
+  route(position: number, name: Name, object: KubeObject | undefined): Reach {
+    const source = this.rule.sources?.[position];
+    if (!source) return [];
+    if (feedsEveryTarget(source)) return "every";
+    const join = `${position} ${keyOf(name)}`;
+    const seen = selected(source, object);
+    const implied = seen && source.implies?.(seen);
+    if (implied) this.implied.set(join, keyOf(implied));
+    else this.implied.delete(join);
+    const fed = [join, `${position} ${name.namespace}/`].flatMap((each) => {
+      const linked = this.dependents.get(each) ?? [];
+      return typeof linked === "string" ? [linked] : [...linked];
+    });
+    return implied ? [...fed, keyOf(implied)] : fed;
+  }
+}
+
+/** A kind of unknown scope may turn out to have no namespace. */
+function spellingsOf({ namespaced }: Source, name: Name): string[] {
+  if (namespaced === false || !name.namespace) return [name.name];
+  return namespaced ? [keyOf(name)] : [keyOf(name), name.name];
+}
