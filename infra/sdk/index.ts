@@ -8,9 +8,10 @@ export {
   SECRET,
 } from "../../shared/kube/objects.js";
 export { type LabelSelector, selects } from "../../shared/kube/selectors.js";
+export type { Intent } from "../../shared/merge/draft.js";
 export { otherOwners, ownedPaths } from "../../shared/merge/ownership.js";
 export { EMPTY_MAP, formatPath, type Path } from "../../shared/merge/paths.js";
-export { type Intent, type Plan, planMerge } from "../../shared/merge/plan.js";
+export { type Plan, planMerge } from "../../shared/merge/plan.js";
 export { mirrored } from "../../shared/rules/mirror.js";
 export {
   defineFunction,

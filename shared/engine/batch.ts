@@ -1,8 +1,8 @@
 import { isTransient } from "../kube/errors.js";
 import type { Ref } from "../kube/objects.js";
 import { retrying, waitAskedBy } from "../kube/retry.js";
+import type { FieldChange } from "../merge/draft.js";
 import { formatPath } from "../merge/paths.js";
-import type { FieldChange } from "../merge/plan.js";
 import type { Rule } from "../rules/rule.js";
 import { plannedTarget } from "../rules/scope.js";
 import { decide } from "./decide.js";
@@ -60,8 +60,8 @@ async function reconcile(
   { ref, stored }: Task,
   { reader, attempt }: { reader: Reader; attempt: number },
 ): Promise<Result> {
-  const { client, section, limit, preview, deadline } = job;
-  const decision = await decide(ref, rule, section, reader);
+  const { limit, preview, deadline } = job;
+  const decision = await decide(job, rule, ref, reader);
   if (decision.outcome === "skipped") return untouched(ref, "skipped", decision.reason);
   const { changes, warnings } = decision.plan;
   const result: Result = { target: ref, outcome: decision.outcome, changes: [], warnings };
@@ -75,8 +75,10 @@ async function reconcile(
   return limit(async () => {
     if (Date.now() > deadline)
       return untouched(ref, "failed", "the request's deadline passed before its turn");
-    const context = { client, section, attempt, stored: (done: FieldChange[]) => void stored.push(...done) };
-    const outcome = await write(rule.target, decision, context);
+    const outcome = await write(job, decision, {
+      number: attempt,
+      stored: (done) => void stored.push(...done),
+    });
     const ignored = outcome === "unchanged" ? changes.filter((change) => !stored.includes(change)) : [];
     for (const { path } of ignored)
       warnings.push(

@@ -1,6 +1,7 @@
 import type { Live } from "../kube/objects.js";
 import { idOf, type KubeObject, NAMESPACE, type Ref, refTo, sameKind } from "../kube/objects.js";
-import { type FieldChange, withChanges } from "../merge/plan.js";
+import type { FieldChange } from "../merge/draft.js";
+import { withChanges } from "../merge/plan.js";
 import { selected } from "../rules/routes.js";
 import type { Source } from "../rules/rule.js";
 import { declares } from "../rules/scope.js";

@@ -29,12 +29,12 @@ export async function recordWarning(
   try {
     const earlier = await client.get(EVENT, metadata);
     if (earlier)
-      return await client.mergePatch(
+      return void (await client.patch(
         EVENT,
         metadata,
         { count: (earlier.count ?? 1) + 1, lastTimestamp: now },
-        component,
-      );
+        { fieldManager: component },
+      ));
     const event = {
       apiVersion: "v1",
       kind: "Event",

@@ -1,3 +1,4 @@
+import type { PatchOperation } from "../merge/json-patch.js";
 import type { Fields } from "../merge/paths.js";
 import { quoted } from "../support/display.js";
 import { InputError } from "../support/errors.js";
@@ -7,6 +8,7 @@ import { hasStatus, UnknownKindError } from "./errors.js";
 import { isDnsLabel } from "./metadata-keys.js";
 import { isPathSegment } from "./names.js";
 import { describe, type Kind, type KubeObject, type Live, type Name, refTo } from "./objects.js";
+import { Schemas } from "./openapi.js";
 import { type ApiCall, Transport } from "./transport.js";
 
 /** A kind, and whether its objects' metadata is enough. */
@@ -18,6 +20,9 @@ export type Collection<T = unknown> = View<T> & Partial<Name> & { labelSelector?
 export type Page<T = unknown> = { items: Live<T>[]; resourceVersion: string; next?: string };
 export type WatchEvent = { type: string; object: KubeObject & { code?: number } };
 
+/** The answer holds metadata only unless `whole` is set. */
+export type WriteOptions = { fieldManager: string; whole?: boolean; dryRun?: "All" };
+
 /** Small pages keep peak memory low, at little cost in time. */
 const PAGE_SIZE = 250;
 
@@ -27,10 +32,12 @@ const ANY_VERSION = { resourceVersion: "1", resourceVersionMatch: "NotOlderThan"
 export class KubeClient {
   readonly transport: Transport;
   readonly discovery: Discovery;
+  readonly schemas: Schemas;
 
   constructor(readonly credentials: Credentials) {
     this.transport = new Transport(credentials);
     this.discovery = new Discovery(this.transport);
+    this.schemas = new Schemas(this.transport);
   }
 
   /** `undefined` means that the object is absent. An absent kind throws. */
@@ -85,11 +92,11 @@ export class KubeClient {
     }
   }
 
-  /** Server-side apply. The answer holds metadata only unless `whole` is set. */
+  /** Server-side apply. */
   async apply(
     kind: Kind,
     object: KubeObject,
-    { whole, ...query }: { fieldManager: string; force?: boolean; whole?: boolean },
+    { whole, ...query }: WriteOptions & { force?: boolean },
   ): Promise<{ created: boolean; object: KubeObject }> {
     const { status, body } = await this.callOn<KubeObject>("apply", kind, object.metadata, {
       method: "PATCH",
@@ -101,14 +108,23 @@ export class KubeClient {
     return { created: status === 201, object: identified(body, kind) };
   }
 
-  async mergePatch(kind: Kind, name: Name, patch: Fields, fieldManager: string): Promise<void> {
-    await this.callOn("patch", kind, name, {
+  /** A merge patch for a map, and a JSON Patch for a list. */
+  async patch(
+    kind: Kind,
+    name: Name,
+    patch: Fields | PatchOperation[],
+    { whole, ...query }: WriteOptions,
+  ): Promise<KubeObject> {
+    const isJsonPatch = Array.isArray(patch);
+    const { body } = await this.callOn<KubeObject>("patch", kind, name, {
       method: "PATCH",
-      contentType: "application/merge-patch+json",
-      accept: acceptFor({ ...kind, metadataOnly: true }),
-      query: { fieldManager },
+      contentType: `application/${isJsonPatch ? "json" : "merge"}-patch+json`,
+      accept: acceptFor({ ...kind, metadataOnly: !whole }),
+      // Otherwise a misspelled field would be dropped in silence, where an apply refuses it.
+      query: { ...query, fieldValidation: isJsonPatch ? "Strict" : undefined },
       body: patch,
     });
+    return identified(body, kind);
   }
 
   /** Deletes this very version of this very object, or fails with 409. */

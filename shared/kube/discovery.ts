@@ -28,9 +28,13 @@ export async function resourcesOf(transport: Transport, apiVersion: string): Pro
   }
 }
 
+const PREFERENCE_MS = 30_000;
+
 /** Finds each kind's plural and scope once. A kind that was not found is asked for again. */
 export class Discovery {
   private readonly found = new Map<string, Promise<Served>>();
+
+  private readonly preferences = new Map<string, { at: number; apiVersion: Promise<string> }>();
 
   constructor(private readonly transport: Transport) {}
 
@@ -45,6 +49,31 @@ export class Discovery {
       served.catch(() => this.found.delete(key));
     }
     return served;
+  }
+
+  /** The first of its group's versions, in the server's order of preference, that serves the kind. */
+  preferredVersion(kind: Kind): Promise<string> {
+    const key = `${kind.apiVersion} ${kind.kind}`;
+    const known = this.preferences.get(key);
+    if (known && Date.now() - known.at < PREFERENCE_MS) return known.apiVersion;
+    const apiVersion = this.askPreference(kind);
+    this.preferences.set(key, { at: Date.now(), apiVersion });
+    apiVersion.catch(() => this.preferences.delete(key));
+    return apiVersion;
+  }
+
+  private async askPreference({ apiVersion, kind }: Kind): Promise<string> {
+    const group = groupOf(apiVersion);
+    if (!group) return apiVersion;
+    type Version = { groupVersion: string };
+    const call = { doing: `discover ${group}`, path: `/apis/${group}` };
+    const { body } = await this.transport.call<{ preferredVersion: Version; versions: Version[] }>(call);
+    for (const { groupVersion } of [body.preferredVersion, ...body.versions]) {
+      if (groupVersion === apiVersion) break;
+      if ((await resourcesOf(this.transport, groupVersion)).some((each) => each.kind === kind))
+        return groupVersion;
+    }
+    return apiVersion;
   }
 
   private async ask(kind: Kind): Promise<Served> {

@@ -26,7 +26,9 @@ export class ApiError extends Error {
   ) {
     const parsed = statusBody.safeParse(body).data;
     const said = parsed?.message ?? (typeof body === "string" ? body.trim() : "");
-    super(`cannot ${doing}: ${said.slice(0, 1000)} (HTTP ${status})`);
+    // For a patch that it cannot read, the server repeats the whole object before it says why.
+    const cause = said.replace(/^.*? patch: Invalid value: ".*": (?=json: |strict decoding|[^"]*$)/s, "");
+    super(`cannot ${doing}: ${cause.slice(0, 1000)} (HTTP ${status})`);
     this.details = parsed?.details ?? {};
   }
 
@@ -55,8 +57,11 @@ export function hasStatus(error: unknown, status: number): error is ApiError {
 export function isTransient(error: unknown): boolean {
   if (!(error instanceof ApiError)) return error instanceof ConnectionError;
   // An object that was deleted and re-created answers a pinned uid with 422.
-  if (error.status === 422)
-    return error.details.causes?.some(({ field }) => field === "metadata.uid") ?? false;
+  // So does one that a JSON Patch no longer fits, with no word on why.
+  if (error.status === 422) {
+    const stale = error.message.includes("the server rejected our request due to an error in our request");
+    return error.details.causes?.some(({ field }) => field === "metadata.uid") ?? stale;
+  }
   // A field that the schema lacks comes back as 500, though it is the sender's mistake.
   if (error.status >= 500) return !error.message.includes("failed to create typed patch object");
   return [401, 404, 408, 409, 410, 429].includes(error.status);

@@ -3,6 +3,7 @@ import type { Path } from "../merge/paths.js";
 
 export const LABELS: Path = ["metadata", "labels"];
 export const ANNOTATIONS: Path = ["metadata", "annotations"];
+export const FINALIZERS: Path = ["metadata", "finalizers"];
 
 const DNS_LABEL = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/;
 const KEY_NAME = /^[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$/;

@@ -16,11 +16,15 @@ export type ApiCall = {
   accept?: string;
   contentType?: string;
   body?: unknown;
+  /** Of the version at hand. If that is still current, the call throws 304. */
+  etag?: string;
   idleMs?: number;
   signal?: AbortSignal;
   /** Hears that a stream's answer has begun. */
   opened?(): void;
 };
+
+export type Answered<T> = { status: number; body: T; etag?: string };
 
 const IDLE_MS = 15_000;
 
@@ -28,7 +32,7 @@ const IDLE_MS = 15_000;
 export class Transport {
   constructor(readonly credentials: Credentials) {}
 
-  call<T>(call: ApiCall): Promise<{ status: number; body: T }> {
+  call<T>(call: ApiCall): Promise<Answered<T>> {
     const { method = "GET", path } = call;
     const attributes = { "http.request.method": method, "url.path": path };
     return traced(method, { kind: "client", attributes }, async (span) => {
@@ -39,19 +43,20 @@ export class Transport {
       } catch (error) {
         if (error instanceof ApiError) span.set("http.response.status_code", error.status);
         // Finding that an object is absent is an answer, not a failure.
-        if (!(method === "GET" && hasStatus(error, 404))) span.fail(messageOf(error));
+        if (!(method === "GET" && (hasStatus(error, 404) || hasStatus(error, 304))))
+          span.fail(messageOf(error));
         throw error;
       }
     });
   }
 
-  private async exchange<T>(call: ApiCall): Promise<{ status: number; body: T }> {
+  private async exchange<T>(call: ApiCall): Promise<Answered<T>> {
     const access = await this.credentials.get();
     const response = await this.start(access, call);
     const body = await bodyOf(response).catch((cause: unknown) => broken(access, cause));
     if (!isFields(body)) broken(access, "its answer is not a JSON object");
     // The API server validated the object against the schema that `T` describes.
-    return { status: response.statusCode ?? 0, body: body as T };
+    return { status: response.statusCode ?? 0, body: body as T, etag: response.headers.etag };
   }
 
   /** The answer's lines. The next is read only when asked for, so a slow reader slows the server. */
@@ -85,6 +90,7 @@ export class Transport {
         ...access.headers,
         "user-agent": "kubegraft",
         accept: call.accept ?? "application/json",
+        ...(call.etag && { "if-none-match": call.etag }),
         ...(call.body !== undefined && { "content-type": call.contentType ?? "application/json" }),
       },
       body: call.body === undefined ? undefined : encode(call.body),

@@ -2,13 +2,19 @@
  * Where a schema does not describe a map, an apply owns the map itself as well as its keys. Leaving that
  * map out of a later apply deletes it whole, with whatever others have put in it since.
  */
-import { isAtomic, wantedLeaves } from "./leaves.js";
-import { appliedTree, branchesOf, leavesOf, type Managed, otherTreesAt, treesAt } from "./ownership.js";
-import { type Fields, isEmptyMap, isFields, type Path, startsWith, valueAt, withValue } from "./paths.js";
 
-function ownsNode(tree: Fields): boolean {
-  return isEmptyMap(tree) || Object.hasOwn(tree, ".");
-}
+import { split } from "./leaves.js";
+import {
+  appliedTree,
+  branchesOf,
+  leavesOf,
+  type Managed,
+  otherTreesAt,
+  ownsNode,
+  treesAt,
+} from "./ownership.js";
+import { type Fields, isEmptyMap, isFields, type Path, startsWith, valueAt } from "./paths.js";
+import { looksAtomic, Shape } from "./shape.js";
 
 /** The maps that `manager` owns as containers, outermost first. An atomic map is a value, not one of these. */
 export function ownedContainers(live: Managed, manager: string): Path[] {
@@ -17,7 +23,7 @@ export function ownedContainers(live: Managed, manager: string): Path[] {
       const path = [...at, step];
       const value = valueAt(live, path);
       if (typeof step !== "string" || !isFields(value)) return [];
-      const container = ownsNode(child) && (isEmptyMap(value) || !isAtomic(path, live));
+      const container = ownsNode(child) && (isEmptyMap(value) || !looksAtomic(path, live));
       return [...(container ? [path] : []), ...visit(child, path)];
     });
   return visit(appliedTree(live, manager), []);
@@ -29,7 +35,7 @@ export function ownedContainers(live: Managed, manager: string): Path[] {
  * - `hold` it, when it has another's keys and only our ownership keeps it;
  * - `remove` it, under a guard, when it has only ours: another's key may arrive before our write.
  */
-export function fateOf(live: Managed, container: Path, manager: string, retired: readonly Path[]) {
+export function containerVerdict(live: Managed, container: Path, manager: string, retired: readonly Path[]) {
   const isRetired = (path: Path) => retired.some((gone) => startsWith(path, gone));
   const theirs = otherTreesAt(live, container, manager);
   if (theirs.some(ownsNode)) return "leave";
@@ -42,7 +48,7 @@ export function fateOf(live: Managed, container: Path, manager: string, retired:
 
 /** What a mutating webhook adds has no owner, and is still not ours to delete. */
 function unownedUnder(live: Managed, container: Path): Path[] {
-  return wantedLeaves(withValue({}, container, valueAt(live, container)), live)
+  return split(valueAt(live, container), container, new Shape(live))
     .map(({ path }) => path)
     .filter((path) => treesAt(live, path).length === 0);
 }

@@ -1,16 +1,16 @@
-import { isAtomic } from "./leaves.js";
 import { appliedTree, branchesOf, type Managed } from "./ownership.js";
-import { childAt, type Fields, isFields, namesItem, type Path } from "./paths.js";
+import { childAt, type Fields, isFields, isNamedBy, type Path } from "./paths.js";
+import { looksAtomic } from "./shape.js";
 
 /** The values of the fields that `manager` has applied. List items keep their order. */
 export function ownedValues(live: Managed, manager: string): Fields {
   function pick(value: unknown, tree: Fields, path: Path): unknown {
     const branches = branchesOf(tree);
     if (typeof value !== "object" || value === null) return value;
-    if (branches.length === 0 && path.length > 0 && isAtomic(path, live)) return structuredClone(value);
+    if (branches.length === 0 && path.length > 0 && looksAtomic(path, live)) return structuredClone(value);
     if (Array.isArray(value)) {
       return value.flatMap((item) => {
-        const branch = branches.find(([step]) => typeof step === "object" && namesItem(step, item));
+        const branch = branches.find(([step]) => typeof step === "object" && isNamedBy(step)(item));
         return branch ? [pick(item, branch[1], [...path, branch[0]])] : [];
       });
     }

@@ -1,67 +1,73 @@
-import { branchesOf, type Managed, ownedWhole, treesAt } from "./ownership.js";
-import {
-  type Fields,
-  fieldOf,
-  type ItemStep,
-  identityOf,
-  isEmptyMap,
-  isFields,
-  namesItem,
-  type Path,
-  valueAt,
-} from "./paths.js";
+/** Wanted fields, split into the units in which the server tracks their ownership. */
 
-export type Leaf = { path: Path; value: unknown };
+import { fieldsKey } from "./ownership.js";
+import type { Fields, Path, Step } from "./paths.js";
+import { identityOf, isFields, valueAt } from "./paths.js";
+import type { Shape } from "./shape.js";
 
-/** Splits wanted fields into the units in which the server tracks their ownership on `live`. */
-export function wantedLeaves(fields: Fields, live: Managed): Leaf[] {
-  return Object.entries(fields).flatMap(([key, value]) => split(value, [key], live));
+export type Leaf = {
+  path: Path;
+  value: unknown;
+  /**
+   * - `value`: a scalar, or an atomic list, map or item.
+   * - `item`: the keys of a list item. Its other fields are leaves of their own, which follow it.
+   * - `present`: a map or a list that merges, and only has to exist.
+   */
+  is: "value" | "item" | "present";
+};
+
+export function leavesIn(fields: Fields, shape: Shape): Leaf[] {
+  return Object.entries(fields).flatMap(([key, value]) => split(value, [key], shape));
 }
 
-function split(value: unknown, path: Path, live: Managed): Leaf[] {
-  if (Array.isArray(value)) return splitList(value, path, live);
-  if (!isFields(value) || isEmptyMap(value) || isAtomicMap(path, live)) return [{ path, value }];
-  return Object.entries(value).flatMap(([key, child]) =>
-    child === undefined ? [] : split(child, [...path, key], live),
-  );
+export function split(value: unknown, path: Path, shape: Shape): Leaf[] {
+  if (value === undefined || value === null) return [];
+  if (Array.isArray(value)) return splitList(value, path, shape);
+  const current = valueAt(shape.live, path) ?? {};
+  if (!isFields(value) || !isFields(current) || shape.isAtomicMap(path))
+    return [{ path, value, is: "value" }];
+  const leaves = Object.entries(value).flatMap(([key, child]) => split(child, [...path, key], shape));
+  if (leaves.length > 0) return leaves;
+  shape.needed(path);
+  return [{ path, value: {}, is: "present" }];
 }
 
-function isAtomicMap(path: Path, live: Managed): boolean {
-  const current = valueAt(live, path);
-  return isFields(current) && !isEmptyMap(current) && isAtomic(path, live);
-}
-
-/** Whether a map or a list is one value. Labels and annotations never are, even when nobody owns their keys. */
-export function isAtomic(path: Path, live: Managed): boolean {
-  const ofMetadata =
-    path.at(-1) === "metadata" || (path.at(-2) === "metadata" && isFields(valueAt(live, path)));
-  return !ofMetadata && ownedWhole(live, path) && !isInSchemalessMap(path, live);
-}
-
-/** An apply owns a map itself only where no schema describes it, and there every map merges by key. */
-function isInSchemalessMap(path: Path, live: Managed): boolean {
-  if (typeof path.at(-2) !== "string" || !isFields(valueAt(live, path))) return false;
-  const managedFields = live.metadata.managedFields?.filter(({ operation }) => operation === "Apply");
-  return treesAt({ metadata: { managedFields } }, path.slice(0, -1)).some((tree) => Object.hasOwn(tree, "."));
-}
-
-function splitList(items: unknown[], path: Path, live: Managed): Leaf[] {
-  const known = treesAt(live, path)
-    .flatMap(branchesOf)
-    .flatMap(([step]) => (typeof step === "string" ? [] : [step]));
-  const [example] = known;
-  if (!example) return [{ path, value: items }];
-  return items.flatMap((item) => {
-    const step = known.find((candidate) => namesItem(candidate, item));
-    return step
-      ? split(item, [...path, step], live)
-      : [{ path: [...path, stepLike(example, item)], value: item }];
+function splitList(items: unknown[], path: Path, shape: Shape): Leaf[] {
+  const steps = shape.stepsOf(path, items);
+  if (!steps) return [{ path, value: items, is: "value" }];
+  if (steps.length === 0) return [{ path, value: [], is: "present" }];
+  return steps.flatMap((step, index): Leaf[] => {
+    const [item, at, identity] = [items[index], [...path, step], identityOf(step)];
+    if (!isFields(item) || !isFields(identity) || shape.isAtomicMap(at))
+      return [{ path: at, value: item, is: "value" }];
+    const [keys, others] = [true, false].map((isKey) =>
+      Object.entries(item).filter(([key]) => Object.hasOwn(identity, key) === isKey),
+    );
+    return [
+      { path: at, value: { ...Object.fromEntries(keys ?? []), ...identity }, is: "item" },
+      ...(others ?? []).flatMap(([key, child]) => split(child, [...at, key], shape)),
+    ];
   });
 }
 
-function stepLike(example: ItemStep, item: unknown): ItemStep {
-  const identity = identityOf(example);
-  if (!isFields(identity)) return { item: `v:${JSON.stringify(item)}` };
-  const keys = Object.keys(identity).map((key) => [key, fieldOf(item, key)]);
-  return { item: `k:${JSON.stringify(Object.fromEntries(keys))}` };
+/** The members of `managedFields` that stand for a leaf. */
+export function membersFor({ path, value, is }: Leaf): Path[] {
+  return [path, ...(is === "item" && isFields(value) ? Object.keys(value).map((key) => [...path, key]) : [])];
+}
+
+/** The fields that these leaves were split from. It changes no leaf's value. */
+export function assembled(leaves: readonly Leaf[], depth = 0): unknown {
+  const own = leaves.find(({ path }) => path.length === depth);
+  const groups = new Map<string, { step: Step; under: Leaf[] }>();
+  for (const leaf of leaves) {
+    const step = leaf.path[depth];
+    if (step === undefined) continue;
+    const group = groups.get(fieldsKey(step)) ?? { step, under: [] };
+    group.under.push(leaf);
+    groups.set(fieldsKey(step), group);
+  }
+  const parts = [...groups.values()].map(({ step, under }) => [step, assembled(under, depth + 1)] as const);
+  if (parts.length === 0) return own ? own.value : {};
+  if (parts.some(([step]) => typeof step === "object")) return parts.map(([, item]) => item);
+  return { ...(isFields(own?.value) && own.value), ...Object.fromEntries(parts) };
 }

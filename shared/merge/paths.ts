@@ -1,3 +1,4 @@
+import { escaped } from "../support/display.js";
 import { formatKeys } from "../support/key-path.js";
 
 /** One item of a keyed list or a set, named as `managedFields` names it: `k:{"name":"web"}` or `v:"a"`. */
@@ -9,9 +10,11 @@ export type Path = readonly Step[];
 
 export type Fields = Record<string, unknown>;
 
+const MEANT_EMPTY = Symbol.for("kubegraft.emptyMap");
+
 /** An empty map that is meant as a value. Its mark is a registered symbol, so any copy of this package knows it. */
 export const EMPTY_MAP: Readonly<Record<string, never>> = Object.freeze(
-  Object.defineProperty({}, Symbol.for("kubegraft.emptyMap"), { value: true }),
+  Object.defineProperty({}, MEANT_EMPTY, { value: true }),
 );
 
 export function isMetadata([first]: Path): boolean {
@@ -32,17 +35,42 @@ export function identityOf(step: ItemStep): unknown {
   return JSON.parse(step.item.slice(2));
 }
 
-/** Whether `step` names this list item. The item may lack a key that the server defaults, such as a port's protocol. */
-export function namesItem(step: ItemStep, item: unknown): boolean {
-  const identity = identityOf(step);
-  if (!step.item.startsWith("k:") || !isFields(identity)) return sameValue(identity, item);
-  const given = Object.keys(identity).filter((key) => fieldOf(item, key) !== undefined);
-  return given.length > 0 && given.every((key) => fieldOf(item, key) === identity[key]);
+export function itemWithKeys(keys: Fields): ItemStep {
+  return { item: `k:${asGoWrites(keys)}` };
 }
 
+export function itemWithValue(value: unknown): ItemStep {
+  return { item: `v:${asGoWrites(value)}` };
+}
+
+/** Keys in order, and HTML's characters escaped, so that a step of ours is the server's to the letter. */
+function asGoWrites(value: unknown): string {
+  const sorted = (_key: string, part: unknown) =>
+    isFields(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part;
+  return JSON.stringify(value, sorted).replace(/[<>&\u2028\u2029]/g, escaped);
+}
+
+export function isItemText(item: string): boolean {
+  try {
+    const identity = identityOf({ item });
+    return item.startsWith("v:") || (item.startsWith("k:") && isFields(identity) && !isEmptyMap(identity));
+  } catch {
+    return false;
+  }
+}
+
+/** A test for the items that `step` names. */
+export function isNamedBy(step: ItemStep): (item: unknown) => boolean {
+  const identity = identityOf(step);
+  if (!step.item.startsWith("k:") || !isFields(identity)) return (item) => sameValue(identity, item);
+  const keys = Object.entries(identity);
+  return (item) => keys.length > 0 && keys.every(([key, value]) => sameValue(fieldOf(item, key), value));
+}
+
+/** Of several items with one key, the last is the one that counts. */
 export function childAt(value: unknown, step: Step): unknown {
   if (typeof step === "string") return fieldOf(value, step);
-  return Array.isArray(value) ? value.find((item) => namesItem(step, item)) : undefined;
+  return Array.isArray(value) ? value.findLast(isNamedBy(step)) : undefined;
 }
 
 export function valueAt(value: unknown, path: Path): unknown {
@@ -74,16 +102,18 @@ function replaced(value: unknown, [step, ...rest]: Path, next: unknown): unknown
   }
   const items: unknown[] = Array.isArray(value) ? value : [];
   if (old === undefined) return [...items, child];
-  return items.flatMap((item) => (item !== old ? [item] : child === undefined ? [] : [child]));
+  return items.toSpliced(items.findLastIndex(isNamedBy(step)), 1, ...(child === undefined ? [] : [child]));
 }
 
-/** Drops `null`, `undefined` and maps left empty. Lists are values, and stay as given. */
+/** Drops `null`, `undefined` and maps left empty, but for `EMPTY_MAP`. Lists stay as given. */
 export function pruned(fields: Fields): Fields {
-  return Object.fromEntries(
-    Object.entries(fields)
-      .map(([key, value]): [string, unknown] => [key, isFields(value) ? pruned(value) : value])
-      .filter(([, value]) => value !== null && value !== undefined && !isEmptyMap(value)),
-  );
+  const entries = Object.entries(fields).flatMap(([key, value]) => {
+    if (!isFields(value) || MEANT_EMPTY in value)
+      return value === null || value === undefined ? [] : [[key, value]];
+    const kept = pruned(value);
+    return isEmptyMap(kept) ? [] : [[key, kept]];
+  });
+  return Object.fromEntries(entries);
 }
 
 export function isEmptyMap(value: unknown): boolean {
@@ -111,6 +141,31 @@ export function overlap(a: Path, b: Path): boolean {
   return startsWith(a, b) || startsWith(b, a);
 }
 
+export function samePath(a: Path, b: Path): boolean {
+  return a.length === b.length && startsWith(a, b);
+}
+
+/** Equal for equal paths, for sets and maps of them. */
+export function pathKey(path: Path): string {
+  return JSON.stringify(path);
+}
+
+/** The paths that contain this one, outermost first. */
+export function ancestorsOf(path: Path): Path[] {
+  return path.slice(1).map((_, depth) => path.slice(0, depth + 1));
+}
+
+/** The innermost list item that `path` is or lies in, or else the object itself. */
+export function itemAround(path: Path): Path {
+  return path.slice(0, path.findLastIndex((step) => typeof step === "object") + 1);
+}
+
+/** Whether the path ends in one of the fields that name its list item. */
+export function isKeyOfItem(path: Path): boolean {
+  const [step, key] = path.slice(-2);
+  return typeof step === "object" && typeof key === "string" && fieldOf(identityOf(step), key) !== undefined;
+}
+
 /** For people: `spec.containers[name=web].image`, `metadata.labels["example.com/team"]`. */
 export function formatPath(path: readonly (Step | number)[]): string {
   return formatKeys(path, formatItem);
@@ -119,5 +174,5 @@ export function formatPath(path: readonly (Step | number)[]): string {
 function formatItem(step: ItemStep): string {
   const identity = identityOf(step);
   if (!isFields(identity)) return `[=${JSON.stringify(identity)}]`;
-  return `[${Object.entries(identity).map(([key, value]) => `${key}=${value}`)}]`;
+  return `[${Object.entries(identity).map(([key, value]) => `${key}=${typeof value === "object" ? JSON.stringify(value) : value}`)}]`;
 }

@@ -1,30 +1,42 @@
-import { fateOf, ownedContainers } from "./containers.js";
-import { type Leaf, wantedLeaves } from "./leaves.js";
-import { type Managed, otherOwners, ownedPaths } from "./ownership.js";
+/**
+ * The planner. It is pure: the same input gives the same plan. For any field of any kind, it sees to it that:
+ *
+ * - nothing of another's is lost or reordered, unless the intent names that very field;
+ * - no owner is blocked, except at a value that we hold against theirs;
+ * - an object that is right gets no write, however the server spells it;
+ * - wanting nothing leaves nothing of ours.
+ */
+
+import { InputError } from "../support/errors.js";
+import type { Circumstances, FieldChange, Intent } from "./draft.js";
+import { Draft } from "./draft.js";
+import { entriesWith, handedBack, isInterrupted, ownershipEdit, stillBorrowed } from "./hand-back.js";
+import type { Edit } from "./json-patch.js";
+import type { Leaf } from "./leaves.js";
+import { leavesIn, membersFor } from "./leaves.js";
+import { notePath, noteText, readNote, saysNothing } from "./note.js";
+import type { Managed } from "./ownership.js";
+import { isApplyOf } from "./ownership.js";
+import type { Fields, Path } from "./paths.js";
 import {
-  type Fields,
   formatPath,
-  isEmptyMap,
+  isMetadata,
   overlap,
-  type Path,
+  pathKey,
   pruned,
+  samePath,
   sameValue,
   startsWith,
   valueAt,
   withValue,
 } from "./paths.js";
-
-export type Intent = {
-  fields: Fields;
-  /** Paths that must be absent, whoever set them. */
-  retire?: readonly Path[];
-  manager: string;
-  /** With `yield`, a value that another manager holds is neither changed nor retired. */
-  onConflict?: "force" | "yield";
-};
-
-/** No `to` means removed, and no `from` means added. `takenFrom` names the managers that held the old value. */
-export type FieldChange = { path: Path; from?: unknown; to?: unknown; takenFrom?: string[] };
+import { matches, touches } from "./patterns.js";
+import { asApply, entersTheirItem } from "./plan-apply.js";
+import { planFields } from "./plan-fields.js";
+import { planCleanUp, planRelease, planRetirement, planReturns } from "./plan-removals.js";
+import { placeMembers, planDefaults, planMembers, releaseUnowned } from "./plan-unowned.js";
+import { Shape } from "./shape.js";
+import { asStored, withoutStringData } from "./string-data.js";
 
 export type Plan = {
   /** What to apply. Empty fields release everything; `undefined` means that no apply is needed. */
@@ -33,126 +45,174 @@ export type Plan = {
   remove: Path[];
   changes: FieldChange[];
   warnings: string[];
+  /** A JSON Patch to send in place of `apply` and `remove`, where those would harm another manager. */
+  patch?: { edits: Edit[]; claims: Path[] };
+};
+
+export type Planned = {
+  plan: Plan;
+  /** All that the intent names, whether or not it is planned. */
+  leaves: Leaf[];
+  /** The object as the plan would leave it. Its `managedFields` are not updated. */
+  after: Fields;
+  /** The plan rests on a guess that the kind's schema would settle. */
+  needsSchema: boolean;
+  /** Every change may be none to the server, which a dry run would tell. */
+  doubtful: boolean;
 };
 
 type Live = Managed & Fields;
 
-/** The least writing that brings `live` to the intent. Pure: the same input gives the same plan. */
+/** The least writing that brings `live` to the intent, as far as its `managedFields` show how it merges. */
 export function planMerge(live: Live, intent: Intent): Plan {
-  const plan: Plan = { apply: undefined, remove: [], changes: [], warnings: [] };
-  const owned = ownedPaths(live, intent.manager);
-  const { fields, leaves } = planValues(live, intent, plan);
-  const valuesDiffer = plan.changes.length > 0;
-  planRetirement(live, intent, owned, plan);
-
-  const unneeded = (path: Path) => !leaves.some((leaf) => overlap(leaf.path, path)) && !isRemoved(path, plan);
-  const unwanted = owned.filter(unneeded);
-  const held: Path[] = [];
-  for (const container of ownedContainers(live, intent.manager)) {
-    const fate = unneeded(container) && fateOf(live, container, intent.manager, plan.remove);
-    if (fate === "hold") held.push(container);
-    if (fate === "remove")
-      plan.remove = [...plan.remove.filter((path) => !startsWith(path, container)), container];
-  }
-
-  const released = unwanted.filter((path) => !held.some((container) => startsWith(container, path)));
-  for (const path of released) {
-    planRelease(live, intent, path, plan);
-    // An apply that takes a held map's last key would leave `null` in its place.
-    const inHeld = held.some((container) => startsWith(path, container));
-    if (inHeld && !isRemoved(path, plan) && otherOwners(live, path, intent.manager).length === 0)
-      plan.remove.push(path);
-  }
-  if (valuesDiffer || released.some((path) => !isRemoved(path, plan))) {
-    plan.apply = held.reduce((kept, container) => withValue(kept, container, {}), fields);
-  }
-  return plan;
+  return planWrite(live, intent, {}).plan;
 }
 
-export function isRemoved(path: Path, plan: Plan): boolean {
-  return plan.remove.some((gone) => startsWith(path, gone));
+export function writes({ apply, remove, patch }: Plan): boolean {
+  return apply !== undefined || remove.length > 0 || patch !== undefined;
 }
 
-function planValues(live: Live, intent: Intent, plan: Plan): { fields: Fields; leaves: Leaf[] } {
-  let fields = pruned(intent.fields);
-  const leaves = wantedLeaves(fields, live).filter(({ path, value }) => {
-    const from = valueAt(live, path);
-    if (sameValue(from, value)) return true;
-    const holders = from === undefined ? [] : holdersOf(live, path, intent.manager);
-    if (yields(intent, path, holders, plan)) {
-      fields = pruned(withValue(fields, path, undefined));
-      return false;
-    }
-    plan.changes.push(changeOf(path, from, value, holders));
-    return true;
-  });
-  return { fields, leaves };
-}
+export function planWrite(stored: Live, intent: Intent, circumstances: Circumstances): Planned {
+  const { live, note, hasNote, needsSchema } = repaired(stored, intent.manager, circumstances);
+  const draft = new Draft(live, note, intent, circumstances);
+  draft.reclaims = draft.needsPatch = live !== stored;
+  const leaves = planWishes(draft);
+  planRetirement(draft);
+  releaseUnowned(draft);
+  planRelease(draft);
+  planReturns(draft);
+  planCleanUp(draft);
+  placeMembers(draft);
+  planNote(draft, hasNote);
 
-function planRetirement(live: Live, intent: Intent, owned: Path[], plan: Plan): void {
-  for (const path of intent.retire ?? []) {
-    const from = valueAt(live, path);
-    if (from === undefined) continue;
-    const holders = holdersOf(live, path, intent.manager);
-    const oursAlone = holders.length === 0 && owned.some((ours) => sameValue(ours, path));
-    if (oursAlone || yields(intent, path, holders, plan)) continue;
-    plan.remove.push(path);
-    plan.changes.push(changeOf(path, from, undefined, holders));
-  }
-}
-
-function planRelease(live: Live, intent: Intent, path: Path, plan: Plan): void {
-  const from = valueAt(live, path);
-  if (from === undefined || isEmptyMap(from)) return;
-  const holders = otherOwners(live, path, intent.manager);
-  if (holders.length === 0) plan.changes.push({ path, from });
-  else
-    plan.warnings.push(`${formatPath(path)} is released but stays, since ${holders.join(", ")} also owns it`);
-}
-
-/** After a restore wipes `managedFields`, the server gives every field to this name on the next apply. */
-function holdersOf(live: Live, path: Path, manager: string): string[] {
-  return live.metadata.managedFields?.length ? otherOwners(live, path, manager) : ["before-first-apply"];
-}
-
-function yields(intent: Intent, path: Path, holders: string[], plan: Plan): boolean {
-  if (intent.onConflict !== "yield" || holders.length === 0) return false;
-  plan.warnings.push(`${formatPath(path)} is left to ${holders.join(", ")}, which wants another value`);
-  return true;
-}
-
-function changeOf(path: Path, from: unknown, to: unknown, holders: string[]): FieldChange {
+  const { changes, warnings, after } = draft;
+  const plan: Plan = { ...asApply(draft), changes, warnings };
+  const inList = plan.remove.some((path) => path.some((step) => typeof step === "object"));
+  const patches = draft.reclaims || (writes(plan) && (draft.needsPatch || inList || entersTheirItem(draft)));
+  if (patches && live.metadata.uid) plan.patch = asPatch(draft);
   return {
-    path,
-    ...(from !== undefined && { from }),
-    ...(to !== undefined && { to }),
-    ...(holders.length > 0 && { takenFrom: holders }),
+    plan,
+    leaves,
+    after,
+    // A patch must say exactly what it claims.
+    needsSchema:
+      needsSchema ||
+      draft.shape.guessed ||
+      Boolean(!circumstances.schema && plan.patch?.claims.some((path) => !isMetadata(path))),
+    doubtful:
+      changes.length > 0 &&
+      changes.length === draft.doubtful.size &&
+      !draft.reclaims &&
+      draft.released.length === 0,
   };
 }
 
-/** The paths that lie outside every covered one. A map that only contains a covered path is no stray. */
-export function uncovered(paths: readonly Path[], covers: readonly Path[]): Path[] {
-  return paths.filter((path) => !covers.some((covered) => overlap(path, covered)));
+/** Returns all the leaves that the intent names. */
+function planWishes(draft: Draft): Leaf[] {
+  const { intent, shape, live } = draft;
+  const [fields = [], add = [], defaults = []] = [intent.fields, intent.add, intent.defaults].map(
+    (part = {}) => withinReach(draft, leavesIn(asStored(live, pruned(part)), shape)),
+  );
+  // Whether an absent map is atomic, only the schema knows.
+  for (const { path } of [...add, ...defaults]) shape.needed(path);
+  const owned = withoutRepeats([...fields, ...add]);
+  // A new object is applied whole. The next plan, which knows its uid, gives up what we should not own.
+  if (!live.metadata.uid) {
+    const free = defaults.filter(
+      (leaf) => !owned.some((other) => other.is !== "item" && overlap(other.path, leaf.path)),
+    );
+    planFields(draft, withoutRepeats([...owned, ...free]));
+    return [...owned, ...defaults];
+  }
+  const isAtomic = (leaf: Leaf) =>
+    leaf.is === "value" && typeof leaf.value === "object" && typeof leaf.path.at(-1) === "string";
+  const members = new Set(add.filter(isAtomic));
+  planFields(
+    draft,
+    owned.filter((leaf) => !members.has(leaf)),
+  );
+  for (const leaf of owned) if (members.has(leaf)) planMembers(draft, leaf);
+  planDefaults(draft, defaults);
+  return [...owned, ...defaults];
+}
+
+/** A rule that covers only fields inside a list's items never makes an item, which would hold nothing else. */
+function withinReach({ live, warnings, circumstances: { reach } }: Draft, leaves: Leaf[]): Leaf[] {
+  const absent = leaves.filter(
+    (leaf) =>
+      leaf.is === "item" &&
+      reach?.some((pattern) => touches(leaf.path, pattern)) &&
+      !membersFor(leaf).some((path) => reach.some((pattern) => matches(path, pattern))) &&
+      valueAt(live, leaf.path) === undefined,
+  );
+  for (const { path } of absent) warnings.push(`${formatPath(path)} does not exist, so nothing is put in it`);
+  return leaves.filter((leaf) => !absent.some(({ path }) => startsWith(leaf.path, path)));
+}
+
+/** A list item may be named twice, to put fields in it. A value may be given twice only if both agree. */
+function withoutRepeats(leaves: Leaf[]): Leaf[] {
+  const unique = new Map<string, Leaf>();
+  for (const leaf of leaves) {
+    const first = unique.get(pathKey(leaf.path)) ?? leaf;
+    if (!sameValue(first.value, leaf.value))
+      throw new InputError(`${formatPath(leaf.path)} is wanted twice, with different values`);
+    unique.set(pathKey(leaf.path), first);
+  }
+  return [...unique.values()];
+}
+
+function planNote(draft: Draft, hasNote: boolean): void {
+  const { live, note, nextNote, manager } = draft;
+  const path = notePath(manager);
+  const unused = note.borrowed.filter(
+    (old) => !nextNote.borrowed.some((entry) => samePath(entry.path, old.path)),
+  );
+  const borrowed = [...nextNote.borrowed, ...stillBorrowed({ ...nextNote, borrowed: unused })];
+  const text = noteText({ ...nextNote, borrowed }, live.metadata.uid);
+  // One that counts for nothing is another's, or a copy, and stays until we need its place.
+  const ours = draft.owns(path) || hasNote;
+  if (text !== undefined) draft.claims.push({ path, value: text, is: "value" });
+  if (text === valueAt(live, path) || (text === undefined && !ours)) return;
+  draft.reclaims = draft.needsPatch = true;
+  draft.edit({ path, to: text });
+}
+
+function asPatch(draft: Draft): NonNullable<Plan["patch"]> {
+  const { live, manager, circumstances } = draft;
+  const claims = draft.claims.flatMap(membersFor);
+  const entries = entriesWith(live.metadata.managedFields ?? [], {
+    manager,
+    apiVersion: circumstances.apiVersion ?? String(live.apiVersion),
+    members: claims,
+    borrowed: draft.nextNote.borrowed,
+  });
+  return { edits: [...draft.edits, ownershipEdit(entries)], claims };
+}
+
+/** The object as it is once an interrupted patch is handed back, and our entry says what the server stores today. */
+function repaired(stored: Live, manager: string, { schema, reach, apiVersion }: Circumstances) {
+  const shape = new Shape(stored, schema);
+  const read = readNote(stored, manager, reach);
+  const { note, entries } = isInterrupted(stored, manager)
+    ? handedBack(shape, manager, read)
+    : { note: read, entries: stored.metadata.managedFields };
+  const ours = entries?.find((entry) => isApplyOf(entry, manager));
+  const tree = ours?.fieldsV1 && withoutStringData(stored, ours.fieldsV1);
+  // An entry at a version that is no longer served makes every manager's apply fail.
+  const current = tree === ours?.fieldsV1 && (!apiVersion || !ours || ours.apiVersion === apiVersion);
+  const managedFields = current
+    ? entries
+    : entries?.map((entry) => (entry === ours ? { ...entry, fieldsV1: tree } : entry));
+  const same = managedFields === stored.metadata.managedFields;
+  return {
+    live: same ? stored : { ...stored, metadata: { ...stored.metadata, managedFields } },
+    note,
+    hasNote: !saysNothing(read),
+    needsSchema: shape.guessed,
+  };
 }
 
 /** The object as the changes would leave it. Its `managedFields` are not updated. */
 export function withChanges(live: Fields, changes: readonly FieldChange[]): Fields {
   return changes.reduce((object, { path, to }) => withValue(object, path, to), live);
-}
-
-const SERVER_SET = [
-  "name",
-  "namespace",
-  "uid",
-  "resourceVersion",
-  "generation",
-  "creationTimestamp",
-  "managedFields",
-];
-
-/** Whether the object holds nothing but its identity. */
-export function isBlank({ apiVersion: _version, kind: _kind, ...content }: Fields): boolean {
-  return isEmptyMap(
-    pruned(SERVER_SET.reduce((rest: Fields, key) => withValue(rest, ["metadata", key], undefined), content)),
-  );
 }

@@ -3,6 +3,7 @@ import type { Collection, View } from "../kube/client.js";
 import { keyOf, type Name, type Ref, sameKind } from "../kube/objects.js";
 import type { Path } from "../merge/paths.js";
 import { isMetadata } from "../merge/paths.js";
+import { pathAsStored } from "../merge/string-data.js";
 import type { Rule, Watch } from "./rule.js";
 
 export function watchesOf(rules: readonly Rule[]): Watch[] {
@@ -47,7 +48,7 @@ export function collectionsOf<T>(watch: Watch<T>): Collection<T>[] {
 
 /** Every path that the rule may write. */
 export function writesOf(rule: Rule): Path[] {
-  return [...rule.covers, ...(rule.retires ?? [])];
+  return [...rule.covers, ...(rule.retires ?? [])].map((path) => pathAsStored(rule.target, path));
 }
 
 /** The target with all that planning reads: what the rule reads, what it writes, and all of one that it may delete. */

@@ -42,6 +42,8 @@ function describeIssue(issue: core.$ZodRawIssue): string {
       return `is too ${issue.origin === "number" ? "large" : "long"}: the most is ${issue.maximum}`;
     case "invalid_format":
       return `must ${issue.pattern ? `match ${issue.pattern}` : `be a valid ${issue.format}`}${found}`;
+    case "unrecognized_keys":
+      return `has the unknown key ${issue.keys.map(quoted).join(", ")}`;
     default:
       return "is not valid";
   }

@@ -49,13 +49,14 @@ it("skips to a run of names at the end of a collection, past a straggler", async
   ]);
 });
 
-it("settles nothing, and so concludes nothing, from a continue token that it does not understand", async () => {
+it("concludes no absence from a continue token that it does not understand", async () => {
   const firstPage = await cluster.call("GET", "/api/v1/configmaps", { query: { limit: 1 } });
   cluster.proxy.intercept(
     () => true,
     ({ respond }) => respond(200, { ...firstPage, metadata: { continue: "opaque" } }),
   );
-  expect(await scan(clientFor(cluster.kubeconfig), CONFIG_MAP, all)).toEqual(new Map());
+  const settled = await scan(clientFor(cluster.kubeconfig), CONFIG_MAP, all);
+  expect([...settled.values()]).toEqual([expect.objectContaining(firstPage.items[0])]);
 });
 
 it("reads a cluster-scoped kind by the page too, from the middle of its collection", async () => {

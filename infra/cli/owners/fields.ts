@@ -1,11 +1,12 @@
 /** Who owns each field of an object, and who changed it between two versions. */
 import type { KubeObject } from "../../../shared/kube/objects.js";
-import { type Leaf, wantedLeaves } from "../../../shared/merge/leaves.js";
+import type { FieldChange } from "../../../shared/merge/draft.js";
+import { leavesIn, membersFor } from "../../../shared/merge/leaves.js";
 import { leavesOf, type ManagedFieldsEntry, subtreeAt } from "../../../shared/merge/ownership.js";
 import { formatPath, type Path, sameValue, valueAt } from "../../../shared/merge/paths.js";
-import type { FieldChange } from "../../../shared/merge/plan.js";
+import { Shape } from "../../../shared/merge/shape.js";
 
-export type OwnedField = Leaf & { owners: ManagedFieldsEntry[] };
+export type OwnedField = { path: Path; value: unknown; owners: ManagedFieldsEntry[] };
 
 const entriesOf = (object: KubeObject) => object.metadata.managedFields ?? [];
 
@@ -33,8 +34,9 @@ export function editsBetween(before: KubeObject, after: KubeObject): Edit[] {
   const shape = { metadata: { managedFields: [...entriesOf(before), ...entriesOf(after)] } };
   const paths = new Map(
     [before, after]
-      .flatMap((object) => wantedLeaves(object, shape))
-      .map(({ path }) => [formatPath(path), path]),
+      .flatMap((object) => leavesIn(object, new Shape(shape)))
+      .flatMap((leaf) => membersFor(leaf).slice(leaf.is === "item" ? 1 : 0))
+      .map((path) => [formatPath(path), path]),
   );
   const writers = entriesOf(after).filter((entry) => wrote(entry, before));
   return [...paths].flatMap(([name, path]) => {

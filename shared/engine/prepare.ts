@@ -1,0 +1,68 @@
+/** Gives the planner what only the cluster knows: the kind's schema, if it asks for that, and the version to write through. */
+
+import type { Kind, KubeObject } from "../kube/objects.js";
+import { groupOf } from "../kube/objects.js";
+import type { Intent } from "../merge/draft.js";
+import { isMetadata } from "../merge/paths.js";
+import type { Planned } from "../merge/plan.js";
+import { planWrite } from "../merge/plan.js";
+import type { Schema } from "../merge/schema.js";
+import { checkCoverage, reachOf } from "../rules/coverage.js";
+import type { Rule } from "../rules/rule.js";
+import type { Job } from "./job.js";
+
+export type Prepared = Planned & {
+  rule: Rule;
+  live: KubeObject;
+  intent: Intent;
+  /** The kind, in the version that the write goes through. */
+  through: Kind;
+  schema?: Schema;
+};
+
+export async function prepare(
+  { client }: Job,
+  rule: Rule,
+  live: KubeObject,
+  intent: Intent,
+): Promise<Prepared> {
+  const { target } = rule;
+  const reach = reachOf(rule, live).writes;
+  const onlyMetadata = reach.every(isMetadata);
+  const preferred = mayHaveOtherVersions(live, target)
+    ? await client.discovery.preferredVersion(target)
+    : target.apiVersion;
+  // Metadata is the same in every version. A write through an older one drops the fields that it lacks.
+  const through = onlyMetadata ? { ...target, apiVersion: preferred } : target;
+  const onlyRemove = Boolean(live.metadata.deletionTimestamp);
+  const planWith = (schema?: Schema) =>
+    planWrite(live, intent, { schema, reach, onlyRemove, apiVersion: through.apiVersion });
+
+  let [planned, schema]: [Planned?, Schema?] = [];
+  try {
+    planned = planWith();
+  } catch (error) {
+    // It may be the guess that is wrong.
+    if (onlyMetadata) throw error;
+  }
+  if (!planned || (planned.needsSchema && !onlyMetadata)) {
+    schema = await client.schemas.of(target);
+    planned = planWith(schema);
+  }
+  checkCoverage(rule, live, intent, planned.leaves);
+  if (through.apiVersion !== preferred) {
+    planned.plan.warnings.push(
+      `the rule writes through ${target.apiVersion}, which may drop others' fields that only ${preferred} has; move it to ${preferred}`,
+    );
+  }
+  return { ...planned, rule, live, intent, through, schema };
+}
+
+/** Each manager's entry names the version that it wrote, so most objects need no discovery. */
+function mayHaveOtherVersions(
+  { metadata: { uid, managedFields = [] } }: KubeObject,
+  { apiVersion }: Kind,
+): boolean {
+  if (managedFields.length === 0) return uid !== undefined && groupOf(apiVersion).includes(".");
+  return managedFields.some((entry) => entry.apiVersion !== apiVersion);
+}

@@ -1,0 +1,194 @@
+/** A plan in the making: what the steps of planning have decided so far about one object. */
+
+import { holdersAt } from "./hand-back.js";
+import type { Edit } from "./json-patch.js";
+import { withEdit } from "./json-patch.js";
+import type { Leaf } from "./leaves.js";
+import type { Displaced, Note } from "./note.js";
+import { emptyNote } from "./note.js";
+import type { Managed } from "./ownership.js";
+import {
+  appliedTree,
+  membersOf,
+  otherOwners,
+  otherTreesAt,
+  ownsNode,
+  subtreeAt,
+  UNTRACKED,
+} from "./ownership.js";
+import type { Fields, Path } from "./paths.js";
+import { ancestorsOf, formatPath, isFields, isNamedBy, overlap, samePath, valueAt } from "./paths.js";
+import type { Schema } from "./schema.js";
+import { Shape } from "./shape.js";
+import { holdsSecretData } from "./string-data.js";
+
+export type Intent = {
+  fields: Fields;
+  /** List items and map keys that join what is there, in an atomic list or map too. */
+  add?: Fields;
+  /** Values for wherever no other manager holds one. */
+  defaults?: Fields;
+  /** Paths that must be absent, whoever set them. */
+  retire?: readonly Path[];
+  manager: string;
+  /** With `yield`, a value that another manager holds is neither changed nor retired. */
+  onConflict?: "force" | "yield";
+  /** With `restore`, what we overwrite or retire is noted, and returns to its owner when we let go. */
+  onRelease?: "remove" | "restore";
+};
+
+/** What the engine knows beyond the intent. */
+export type Circumstances = {
+  schema?: Schema;
+  /** The version that the write goes through. */
+  apiVersion?: string;
+  /** The only paths that the note may speak for. */
+  reach?: readonly Path[];
+  /** The object is on its way out, and gains nothing. */
+  onlyRemove?: boolean;
+};
+
+/** No `to` means removed, and no `from` means added. `takenFrom` names the managers that held the old value. */
+export type FieldChange = { path: Path; from?: unknown; to?: unknown; takenFrom?: string[] };
+
+export class Draft {
+  readonly manager: string;
+  readonly shape: Shape;
+  /** The members of our `Apply` entry. */
+  readonly owned: Path[];
+  readonly changes: FieldChange[] = [];
+  readonly warnings: string[] = [];
+  /** The changes and their clean-up, as a patch would make them. */
+  readonly edits: Edit[] = [];
+  /** What we will own. */
+  readonly claims: Leaf[] = [];
+  /** Every leaf that is wanted, claimed or not. */
+  readonly wanted: Leaf[] = [];
+  /** Of those, the paths at which we leave what we want with no owner. */
+  readonly unowned: Path[] = [];
+  /** The atomic lists whose members are decided. */
+  readonly joined: Path[] = [];
+  /** Paths that must be absent, whether or not they are now. */
+  readonly retired: Path[] = [];
+  /** Of the paths that go, those that an apply would not remove, and those that it would. */
+  readonly forced: Path[] = [];
+  readonly released: Path[] = [];
+  readonly nextNote: Note = emptyNote();
+  /** The changes that may turn out to be none, since the server defaults or drops what differs. */
+  readonly doubtful = new Set<FieldChange>();
+  /** The object as the edits so far leave it. */
+  after: Fields;
+  /** Our entry must change, even if no value does. */
+  reclaims = false;
+  /** An apply would lose something of another's, block its owner or leave something behind. */
+  needsPatch = false;
+
+  constructor(
+    readonly live: Fields & Managed,
+    readonly note: Note,
+    readonly intent: Intent,
+    readonly circumstances: Circumstances,
+  ) {
+    this.manager = intent.manager;
+    this.shape = new Shape(live, circumstances.schema);
+    this.owned = membersOf(appliedTree(live, intent.manager));
+    this.after = live;
+  }
+
+  owns(path: Path): boolean {
+    return subtreeAt(appliedTree(this.live, this.manager), path) !== undefined;
+  }
+
+  /** Whether a list item is ours alone. Others may still own fields inside it. */
+  ownsItem(path: Path): boolean {
+    const ours = subtreeAt(appliedTree(this.live, this.manager), path);
+    return isFields(ours) && ownsNode(ours) && !otherTreesAt(this.live, path, this.manager).some(ownsNode);
+  }
+
+  othersAt(path: Path): string[] {
+    return otherOwners(this.live, path, this.manager);
+  }
+
+  /** After a restore wipes `managedFields`, the server gives every field to one name on the next apply. */
+  holdersOf(path: Path): string[] {
+    return this.live.metadata.managedFields?.length ? this.othersAt(path) : [UNTRACKED];
+  }
+
+  /** Whether the value has no owner, and the note says that we put it there, or a part of it, or the item around it. */
+  isNoted(path: Path): boolean {
+    return this.note.added.some((entry) => overlap(entry.path, path)) && this.othersAt(path).length === 0;
+  }
+
+  /** The atomic list or map that `path` lies inside, if any. */
+  atomicAround(path: Path): Path | undefined {
+    return ancestorsOf(path).find((ancestor) => {
+      const value = valueAt(this.live, ancestor);
+      if (!Array.isArray(value)) return this.shape.isAtomicMap(ancestor);
+      return this.shape.stepsOf(ancestor, []) === undefined;
+    });
+  }
+
+  yields(path: Path, holders: string[]): boolean {
+    if (this.intent.onConflict !== "yield" || holders.length === 0) return false;
+    this.warnings.push(`${formatPath(path)} is left to ${holders.join(", ")}, which wants another value`);
+    return true;
+  }
+
+  edit(edit: Edit): void {
+    this.edits.push(edit);
+    this.after = withEdit(this.after, edit);
+  }
+
+  change(edit: Edit, from: unknown, holders: string[] = []): FieldChange {
+    const change = {
+      path: edit.path,
+      ...(from !== undefined && { from }),
+      ...(edit.to !== undefined && { to: edit.to }),
+      ...(holders.length > 0 && { takenFrom: holders }),
+    };
+    this.edit(edit);
+    this.changes.push(change);
+    return change;
+  }
+
+  /** Whoever holds `path` now is to hold it after the patch too. */
+  borrow(path: Path, holders = holdersAt(this.live, path, this.manager)): void {
+    this.needsPatch = true;
+    if (!this.nextNote.borrowed.some((entry) => samePath(entry.path, path)))
+      this.nextNote.borrowed.push({ path, holders });
+  }
+
+  displacedAt(path: Path): Displaced | undefined {
+    return this.note.displaced.find((entry) => samePath(entry.path, path));
+  }
+
+  /** Goes on remembering what we displaced there. */
+  keepDisplaced(path: Path): void {
+    const entry = this.displacedAt(path);
+    if (entry && !this.nextNote.displaced.includes(entry)) this.nextNote.displaced.push(entry);
+  }
+
+  /**
+   * Notes the value that we are about to overwrite or retire. In another's list item that is done even with no
+   * `restore`, since a release must know whether the item had anything of its own.
+   */
+  displace(path: Path, value: unknown, { inTheirItem = false, retired = false } = {}): void {
+    if (!this.live.metadata.uid || (this.intent.onRelease !== "restore" && !inTheirItem)) return;
+    if (holdsSecretData(this.live, path)) {
+      this.warnings.push(
+        `${formatPath(path)} cannot be restored later, since a Secret's data is never noted`,
+      );
+      return;
+    }
+    const [list, step] = [valueAt(this.live, path.slice(0, -1)), path.at(-1)];
+    const at = Array.isArray(list) && typeof step === "object" ? list.findIndex(isNamedBy(step)) : undefined;
+    if (!this.nextNote.displaced.some((entry) => samePath(entry.path, path)))
+      this.nextNote.displaced.push({
+        path,
+        value,
+        at,
+        retired: retired || undefined,
+        holders: holdersAt(this.live, path, this.manager),
+      });
+  }
+}

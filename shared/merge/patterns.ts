@@ -1,0 +1,37 @@
+/** Paths as a rule declares them: `*` stands for each item of a list, and an item may be named by some of its fields. */
+
+import type { Path, Step } from "./paths.js";
+import { identityOf, isNamedBy, itemWithValue, valueAt } from "./paths.js";
+import type { Shape } from "./shape.js";
+
+function fits(step: Step | undefined, pattern: Step): boolean {
+  if (typeof step !== "object") return step === pattern;
+  if (typeof pattern === "string") return pattern === "*";
+  return step.item === pattern.item || isNamedBy(pattern)(identityOf(step));
+}
+
+/** Whether `path` is one that the pattern names, or lies under one. */
+export function matches(path: Path, pattern: Path): boolean {
+  return pattern.every((step, depth) => fits(path[depth], step));
+}
+
+/** As `matches`, or `path` contains such a one. */
+export function touches(path: Path, pattern: Path): boolean {
+  return matches(path, pattern.slice(0, path.length));
+}
+
+/** Each item of a list is the list, to a rule that covers them. */
+export function withoutLastStar(pattern: Path): Path {
+  return pattern.at(-1) === "*" ? pattern.slice(0, -1) : pattern;
+}
+
+/** The paths of the object that the pattern names. An item of an atomic list is named by its whole value. */
+export function pathsMatching(shape: Shape, pattern: Path, at: Path = []): Path[] {
+  const [step, value] = [pattern[at.length], valueAt(shape.live, at)];
+  if (value === undefined) return [];
+  if (step === undefined) return [at];
+  if (!Array.isArray(value)) return pathsMatching(shape, pattern, [...at, step]);
+  const items = step === "*" ? value : typeof step === "object" ? value.filter(isNamedBy(step)) : [];
+  const steps = shape.stepsOf(at, items) ?? items.map(itemWithValue);
+  return steps.flatMap((item) => pathsMatching(shape, pattern, [...at, item]));
+}

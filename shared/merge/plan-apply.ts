@@ -1,0 +1,58 @@
+/** A draft as a server-side apply, after a guarded merge patch for what an apply cannot safely remove. */
+
+import { containerVerdict, ownedContainers } from "./containers.js";
+import type { Draft } from "./draft.js";
+import type { Leaf } from "./leaves.js";
+import { assembled } from "./leaves.js";
+import type { Fields, Path } from "./paths.js";
+import { ancestorsOf, isFields, isMetadata, overlap, pathKey, startsWith, valueAt } from "./paths.js";
+import { isAbandoned } from "./plan-removals.js";
+import { isZero } from "./spelling.js";
+
+export function asApply(draft: Draft): { apply: Fields | undefined; remove: Path[] } {
+  const { live, manager, claims } = draft;
+  let remove = [...draft.forced];
+  const isRemoved = (path: Path) => remove.some((gone) => startsWith(path, gone));
+
+  const held: Path[] = [];
+  for (const container of ownedContainers(live, manager)) {
+    if (isRemoved(container) || claims.some((leaf) => overlap(leaf.path, container))) continue;
+    const verdict = containerVerdict(live, container, manager, remove);
+    if (verdict === "hold") held.push(container);
+    if (verdict === "remove") remove = [...remove.filter((path) => !startsWith(path, container)), container];
+  }
+
+  const released = draft.released.filter((path) => !held.some((container) => startsWith(container, path)));
+  for (const { path, to } of draft.changes) {
+    if (to !== undefined || isRemoved(path)) continue;
+    if (held.some((container) => startsWith(path, container)) || isUnsafeToLeaveOut(draft, path))
+      remove.push(path);
+  }
+  const needed =
+    draft.changes.some(({ to }) => to !== undefined) || released.some((path) => !isRemoved(path));
+  const kept = held.map((path): Leaf => ({ path, value: {}, is: "present" }));
+  const apply = needed ? assembled([...claims, ...kept]) : undefined;
+  return { apply: isFields(apply) ? apply : undefined, remove };
+}
+
+/**
+ * An apply that leaves out the last owned field of a map removes the map, with whatever in it has no owner. If the map
+ * has an owner of its own, it leaves `null` there instead.
+ */
+function isUnsafeToLeaveOut(draft: Draft, path: Path): boolean {
+  const parent = path.slice(0, -1);
+  if (!isMetadata(path) && isZero(valueAt(draft.after, parent) ?? true)) return true;
+  return ancestorsOf(path).some(
+    (ancestor) => valueAt(draft.after, ancestor) !== undefined && isAbandoned(draft, ancestor),
+  );
+}
+
+/** Whether the apply would have to name, and so to own, a list item that is not ours. */
+export function entersTheirItem(draft: Draft): boolean {
+  const ours = new Set(draft.claims.map(({ path }) => pathKey(path)));
+  const isTheirs = (item: Path) =>
+    typeof item.at(-1) === "object" && !ours.has(pathKey(item)) && !draft.ownsItem(item);
+  return [...draft.claims.map(({ path }) => path), ...draft.released].some((path) =>
+    ancestorsOf(path).some(isTheirs),
+  );
+}

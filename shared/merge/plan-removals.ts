@@ -1,0 +1,157 @@
+/** What goes: what is retired, and what we own and no longer want. What we displaced comes back. */
+
+import type { Draft } from "./draft.js";
+import { membersFor } from "./leaves.js";
+import type { Displaced } from "./note.js";
+import { notePath } from "./note.js";
+import { appliedTree, subtreeAt } from "./ownership.js";
+import type { Path } from "./paths.js";
+import {
+  ancestorsOf,
+  formatPath,
+  identityOf,
+  isEmptyMap,
+  isFields,
+  isKeyOfItem,
+  itemAround,
+  overlap,
+  pathKey,
+  samePath,
+  sameValue,
+  startsWith,
+  valueAt,
+} from "./paths.js";
+import { matches, pathsMatching } from "./patterns.js";
+import { excludedBy } from "./plan-fields.js";
+import { holdsOnlyDefaults, isZero } from "./spelling.js";
+import { pathAsStored } from "./string-data.js";
+
+export function planRetirement(draft: Draft): void {
+  for (const pattern of (draft.intent.retire ?? []).map((path) => pathAsStored(draft.live, path))) {
+    draft.retired.push(pattern);
+    for (const path of pathsMatching(draft.shape, pattern)) {
+      const from = valueAt(draft.after, path);
+      if (from === undefined || draft.wanted.some((leaf) => samePath(leaf.path, path))) continue;
+      const root = draft.atomicAround(path);
+      const holders = draft.holdersOf(root ?? path);
+      // Ours alone, it goes as any field does that we no longer want.
+      const released = !root && draft.owned.some((ours) => samePath(ours, path));
+      if ((released && holders.length === 0) || draft.yields(path, holders)) continue;
+      if (holders.length > 0 || !draft.owns(root ?? path)) draft.displace(path, from, { retired: true });
+      if (root) draft.borrow(root);
+      draft.forced.push(path);
+      draft.change({ path }, from, holders);
+    }
+  }
+}
+
+export function planRelease(draft: Draft): void {
+  const { live, manager } = draft;
+  const gone = [...draft.forced];
+  const wanted = new Set([...draft.wanted.flatMap(membersFor), notePath(manager)].map(pathKey));
+  for (const path of draft.owned) {
+    if (wanted.has(pathKey(path)) || gone.some((each) => startsWith(path, each))) continue;
+    const isItem = typeof path.at(-1) === "object";
+    const isLeaf = isEmptyMap(subtreeAt(appliedTree(live, manager), path));
+    if (!isItem && !isLeaf) continue;
+    if (draft.wanted.some((leaf) => leaf.is === "value" && overlap(leaf.path, path))) continue;
+    draft.released.push(path);
+
+    const from = valueAt(live, path);
+    if (from === undefined) {
+      // The server dropped our value, which had still taken another's place.
+      if (draft.intent.onRelease === "restore" && draft.displacedAt(path)) letGo(draft, path);
+      continue;
+    }
+    const ourItem = isItem && draft.ownsItem(path);
+    // An item that another owns too stays. A map that only had to exist goes later, if nothing is left in it.
+    const isFrame = isItem ? !ourItem && !isLeaf : typeof from === "object" && isMerged(draft, path, from);
+    if (isFrame || isKeyOfItem(path)) continue;
+    const holders = ourItem ? [] : draft.othersAt(path);
+    if (holders.length > 0) {
+      draft.warnings.push(
+        `${formatPath(path)} is released but stays, since ${holders.join(", ")} also owns it`,
+      );
+    } else {
+      letGo(draft, path);
+      gone.push(path);
+    }
+  }
+}
+
+function isMerged({ shape }: Draft, path: Path, value: unknown): boolean {
+  if (Array.isArray(value)) return shape.stepsOf(path, []) !== undefined;
+  return !shape.isAtomicMap(path);
+}
+
+/** Removes a value of ours, or puts back the one that it displaced. */
+export function letGo(draft: Draft, path: Path): void {
+  const displaced = draft.intent.onRelease === "restore" ? draft.displacedAt(path) : undefined;
+  if (displaced) restore(draft, displaced);
+  else draft.change({ path }, valueAt(draft.after, path));
+}
+
+function restore(draft: Draft, { path, value, at, holders }: Displaced): void {
+  const from = valueAt(draft.after, path);
+  const root = draft.atomicAround(path);
+  draft.borrow(root ?? path, root ? undefined : holders);
+  const edit = { path, to: value, ...(from === undefined && at !== undefined && { at }) };
+  if (!sameValue(from, value)) draft.change(edit, from);
+}
+
+/** What we retired is remembered while it must be absent, and then returns, unless its place is taken or gone. */
+export function planReturns(draft: Draft): void {
+  const byPlace = draft.note.displaced.toSorted((a, b) => (a.at ?? 0) - (b.at ?? 0));
+  for (const entry of byPlace) {
+    const { path } = entry;
+    const item = itemAround(path.slice(0, -1));
+    if (!entry.retired || valueAt(draft.after, item) === undefined || valueAt(draft.live, path) !== undefined)
+      continue;
+    draft.shape.needed(path);
+    const excluded = excludedBy(draft, path).some((other) => valueAt(draft.after, other) !== undefined);
+    if (draft.retired.some((pattern) => pattern.length === path.length && matches(path, pattern)))
+      draft.keepDisplaced(path);
+    else if (draft.intent.onRelease === "restore" && !excluded && valueAt(draft.after, path) === undefined)
+      restore(draft, entry);
+  }
+}
+
+/** Removes each map and list that only our fields kept, and another's item of which we have left nothing but its keys. */
+export function planCleanUp(draft: Draft): void {
+  const removed = draft.changes.filter(({ to }) => to === undefined).map(({ path }) => path);
+  const starts = [...removed.map((path) => path.slice(0, -1)), ...draft.released];
+  const seen = new Map(starts.map((path) => [pathKey(path), path]));
+  for (const start of [...seen.values()].sort((a, b) => b.length - a.length)) {
+    for (const path of [start, ...ancestorsOf(start).reverse()]) {
+      const value = valueAt(draft.after, path);
+      if (value === undefined) continue;
+      if (isBareItem(draft, path, value)) {
+        draft.needsPatch = true;
+        draft.change({ path }, value, draft.othersAt(path));
+      } else if (isAbandoned(draft, path) && isVacant(draft, path, value)) draft.edit({ path });
+      else break;
+    }
+  }
+}
+
+function isBareItem(draft: Draft, path: Path, value: unknown): boolean {
+  const step = path.at(-1);
+  if (typeof step !== "object" || !sameValue(value, identityOf(step))) return false;
+  const overwrote = draft.note.displaced.some((entry) => samePath(entry.path.slice(0, -1), path));
+  return overwrote && draft.released.some((ours) => startsWith(ours, path));
+}
+
+/** Whether this is a map or a list in which nobody will own anything. An apply removes such a one whole. */
+export function isAbandoned(draft: Draft, path: Path): boolean {
+  if (typeof path.at(-1) !== "string" || samePath(path, ["metadata"])) return false;
+  const kept = [...draft.wanted, ...draft.nextNote.added].some((leaf) => startsWith(leaf.path, path));
+  return !kept && draft.othersAt(draft.atomicAround(path) ?? path).length === 0;
+}
+
+/** What a mutating webhook adds has no owner, and is still not ours to delete. The server's defaults may go. */
+export function isVacant({ shape, live }: Draft, path: Path, value: unknown): boolean {
+  if (!isFields(value) || isEmptyMap(value)) return typeof value === "object" && isZero(value);
+  if (live.kind === "Namespace" && samePath(path, ["metadata", "labels"]))
+    return Object.keys(value).join() === "kubernetes.io/metadata.name";
+  return holdsOnlyDefaults(value, shape.needed(path));
+}

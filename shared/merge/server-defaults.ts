@@ -1,0 +1,55 @@
+/**
+ * What the API server fills into built-in types and does not say in its OpenAPI document. It matters inside an atomic
+ * value, where no ownership tells a default from a field that we no longer want, and in a map that we are leaving.
+ * A default that is missing here costs a dry run, or leaves that map in place; it loses nothing.
+ */
+import { type Fields, isFields } from "./paths.js";
+
+export type Defaults = (value: Fields) => Fields;
+
+const FILE_MODE = { defaultMode: 0o644 };
+const ANY_SCOPE = { scope: "*" };
+
+const BY_TYPE = new Map<string, Fields | Defaults>(
+  Object.entries({
+    ConfigMapVolumeSource: FILE_MODE,
+    DownwardAPIVolumeSource: FILE_MODE,
+    GRPCAction: { service: "" },
+    HTTPGetAction: { path: "/", scheme: "HTTP" },
+    HostPathVolumeSource: { type: "" },
+    LimitRangeItem: limitDefaults,
+    NamedRuleWithOperations: ANY_SCOPE,
+    NetworkPolicyPort: { protocol: "TCP" },
+    ObjectFieldSelector: { apiVersion: "v1" },
+    EndpointPort: { protocol: "TCP" },
+    PersistentVolumeClaimSpec: { volumeMode: "Filesystem" },
+    Probe: { timeoutSeconds: 1, periodSeconds: 10, successThreshold: 1, failureThreshold: 3 },
+    ProjectedVolumeSource: FILE_MODE,
+    ResourceFieldSelector: { divisor: "0" },
+    RoleRef: { apiGroup: "rbac.authorization.k8s.io" },
+    RuleWithOperations: ANY_SCOPE,
+    SecretVolumeSource: FILE_MODE,
+    ServiceAccountTokenProjection: { expirationSeconds: 3600 },
+    ServiceReference: { port: 443 },
+    Subject: ({ kind }: Fields) =>
+      kind === "ServiceAccount" ? {} : { apiGroup: "rbac.authorization.k8s.io" },
+  }),
+);
+
+/** The built-in list items that take one field beside their name. */
+export const ONE_OF = ["EnvVar", "Volume"];
+
+export function serverDefaults(type: string | undefined, value: Fields): Fields {
+  const defaults = BY_TYPE.get(type ?? "") ?? {};
+  return typeof defaults === "function" ? defaults(value) : defaults;
+}
+
+/** A container's limit defaults to its maximum, and its request to its limit or else its minimum. */
+function limitDefaults(item: Fields): Fields {
+  const merged = (...keys: string[]) => Object.assign({}, ...keys.map((key) => item[key]).filter(isFields));
+  if (item.type !== "Container") return {};
+  return {
+    default: merged("max", "default"),
+    defaultRequest: merged("min", "max", "default", "defaultRequest"),
+  };
+}

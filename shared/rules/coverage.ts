@@ -1,0 +1,56 @@
+/** A rule writes only what it declares, which is what makes its watches and its roles complete. */
+
+import type { KubeObject } from "../kube/objects.js";
+import type { Intent } from "../merge/draft.js";
+import type { Leaf } from "../merge/leaves.js";
+import { notePath } from "../merge/note.js";
+import { ownedPaths } from "../merge/ownership.js";
+import type { Path } from "../merge/paths.js";
+import { formatPath, isFields, isKeyOfItem, samePath } from "../merge/paths.js";
+import { matches, touches, withoutLastStar } from "../merge/patterns.js";
+import { pathAsStored } from "../merge/string-data.js";
+import { InputError } from "../support/errors.js";
+import type { Rule } from "./rule.js";
+import { writesOf } from "./scope.js";
+
+/** The paths that the rule may own, and those and the ones that it may retire, as the server stores them. */
+export function reachOf(rule: Rule, object: KubeObject): { covers: Path[]; writes: Path[] } {
+  const stored = (paths: readonly Path[]) => paths.map((path) => withoutLastStar(pathAsStored(object, path)));
+  return { covers: stored(rule.covers), writes: writesOf(rule).map(withoutLastStar) };
+}
+
+/** Throws an `InputError` if the rule strays, or if the write would delete what its manager name owns for another tool. */
+export function checkCoverage(rule: Rule, live: KubeObject, intent: Intent, leaves: readonly Leaf[]): void {
+  const { covers } = reachOf(rule, live);
+  const { manager, retire = [] } = intent;
+  const listed = (paths: Path[]) => paths.map((path) => formatPath(path)).join(", ");
+
+  // A rule may cover single keys of an atomic map.
+  function outside(path: Path, value: unknown): Path[] {
+    if (covers.some((pattern) => matches(path, pattern))) return [];
+    const entries = Object.entries(isFields(value) ? value : {});
+    return entries.length > 0 ? entries.flatMap(([key, child]) => outside([...path, key], child)) : [path];
+  }
+  const isReached = (path: Path) => covers.some((pattern) => touches(path, pattern));
+  const undeclared = [
+    ...leaves.flatMap(({ path, value, is }) =>
+      is === "value" ? outside(path, value) : isReached(path) ? [] : [path],
+    ),
+    ...retire.filter((path) => !rule.retires?.some((pattern) => matches(path, pattern))),
+  ];
+  if (undeclared.length > 0)
+    throw new InputError(
+      `the rule writes ${listed(undeclared)}, which its covers and retires do not declare`,
+    );
+
+  const strays = ownedPaths(live, manager).filter(
+    (path) =>
+      !isReached(pathAsStored(live, isKeyOfItem(path) ? path.slice(0, -1) : path)) &&
+      !samePath(path, notePath(manager)),
+  );
+  if (strays.length > 0) {
+    throw new InputError(
+      `the field manager ${manager} also owns ${listed(strays)}, which an apply would delete; set another fieldManager`,
+    );
+  }
+}
