@@ -1,5 +1,6 @@
 /** What a rule holds on a target, kept small, so that the next version shows what was undone. */
 import type { KubeObject } from "../../shared/kube/objects.js";
+import { isInterrupted } from "../../shared/merge/hand-back.js";
 import { appliedTree, leavesOf, otherOwners, subtreeAt } from "../../shared/merge/ownership.js";
 import { type Fields, formatPath, type Path, valueAt } from "../../shared/merge/paths.js";
 import type { Loss } from "./fights.js";
@@ -34,6 +35,8 @@ export class Claims {
       return leavesOf(owned).length > 0
         ? { fields: ["the whole object"], rival: "whoever deletes it" }
         : undefined;
+    // Between a patch and its hand-back, our fields are under another name.
+    if (isInterrupted(object, this.manager)) return undefined;
     const stillOwned = appliedTree(object, this.manager);
     const paths = [
       ...leavesOf(owned).filter((path) => subtreeAt(stillOwned, path) === undefined),

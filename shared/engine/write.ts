@@ -107,9 +107,12 @@ async function patch(job: Job, given: Prepared, attempt: Attempt): Promise<Outco
   if (!plan.patch) return "unchanged";
   const whole = !writesOf(rule).every(isMetadata);
   const stored = await sendEdits(job, prepared, live, plan.patch.edits, { whole });
-  if (stored.metadata.resourceVersion !== live.metadata.resourceVersion) attempt.stored(plan.changes);
+  // The write that takes an object's last finalizer deletes it, and gives it no new version.
+  const changed =
+    stored.metadata.resourceVersion !== live.metadata.resourceVersion || live.metadata.deletionTimestamp;
+  if (changed) attempt.stored(plan.changes);
   await handBack(job, prepared, stored, whole);
-  return stored.metadata.resourceVersion === live.metadata.resourceVersion ? "unchanged" : "patched";
+  return changed ? "patched" : "unchanged";
 }
 
 /** The server starts to track an object at its first apply, when it gives what is there to one name. */

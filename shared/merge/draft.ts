@@ -73,6 +73,8 @@ export class Draft {
   /** Of the paths that go, those that an apply would not remove, and those that it would. */
   readonly forced: Path[] = [];
   readonly released: Path[] = [];
+  /** The maps and lists that go because nothing is left in them. */
+  readonly emptied: Path[] = [];
   readonly nextNote: Note = emptyNote();
   /** The changes that may turn out to be none, since the server defaults or drops what differs. */
   readonly doubtful = new Set<FieldChange>();

@@ -14,12 +14,18 @@ export function asApply(draft: Draft): { apply: Fields | undefined; remove: Path
   let remove = [...draft.forced];
   const isRemoved = (path: Path) => remove.some((gone) => startsWith(path, gone));
 
+  const removeWhole = (container: Path) => {
+    if (!isRemoved(container)) remove = [...remove.filter((path) => !startsWith(path, container)), container];
+  };
+  // Where no schema names a map, an apply that empties it leaves `null`.
+  for (const path of draft.emptied) if (!isMetadata(path)) removeWhole(path);
+
   const held: Path[] = [];
   for (const container of ownedContainers(live, manager)) {
     if (isRemoved(container) || claims.some((leaf) => overlap(leaf.path, container))) continue;
     const verdict = containerVerdict(live, container, manager, remove);
     if (verdict === "hold") held.push(container);
-    if (verdict === "remove") remove = [...remove.filter((path) => !startsWith(path, container)), container];
+    if (verdict === "remove") removeWhole(container);
   }
 
   const released = draft.released.filter((path) => !held.some((container) => startsWith(container, path)));

@@ -128,8 +128,10 @@ export function planCleanUp(draft: Draft): void {
       if (isBareItem(draft, path, value)) {
         draft.needsPatch = true;
         draft.change({ path }, value, draft.othersAt(path));
-      } else if (isAbandoned(draft, path) && isVacant(draft, path, value)) draft.edit({ path });
-      else break;
+      } else if (isAbandoned(draft, path) && isVacant(draft, path, value)) {
+        draft.edit({ path });
+        draft.emptied.push(path);
+      } else break;
     }
   }
 }

@@ -5,11 +5,19 @@ import { costs } from "./costs.js";
 import { latency, webhook } from "./latency.js";
 import { ROUNDS, startCluster } from "./rig.js";
 import { resync, scale } from "./scale.js";
-import { converge, httpSink, rootCaPublisher, TARGETS, usualController } from "./throughput.js";
+import {
+  besideReleased,
+  converge,
+  httpSink,
+  rootCaPublisher,
+  TARGETS,
+  usualController,
+} from "./throughput.js";
 import { addTenants, WORKLOADS } from "./workloads.js";
 
 const MEASURES = {
   converge,
+  released: besideReleased,
   ca: rootCaPublisher,
   usual: usualController,
   latency,

@@ -80,8 +80,8 @@ export async function startCluster() {
       JSON.stringify({ server: plane.server, token: plane.token, caFile: plane.caFile, ...more }),
     node: (args, env) => spawn(process.execPath, args, { KUBECONFIG: plane.kubeconfig, ...env }),
     /** A command that serves on a free port. `metric` sums the series that start with a name. */
-    async serving(args, env) {
-      const running = cluster.node([CLI, ...args, "--port", "0"], env);
+    async serving(args, env, program = CLI) {
+      const running = cluster.node([program, ...args, "--port", "0"], env);
       const [, url] = await running.prints(/"url":"([^"]+)"/);
       const metric = async (name) =>
         (await (await fetch(`${url}/metrics`)).text())
@@ -91,8 +91,8 @@ export async function startCluster() {
       return Object.assign(running, { url, metric });
     },
     /** `run` or `bridge`, once its first sweep is over. */
-    async bridge(args = ["run"], env = {}) {
-      const running = await cluster.serving(args, env);
+    async bridge(args = ["run"], env = {}, program = CLI) {
+      const running = await cluster.serving(args, env, program);
       running.idle = () => until("an empty queue", async () => (await running.metric("queue_depth")) === 0);
       await until("readiness", async () => (await fetch(`${running.url}/readyz`)).ok);
       await running.idle();

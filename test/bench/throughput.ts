@@ -5,6 +5,9 @@ import pLimit from "p-limit";
 import { listen } from "../../infra/hosts/listen.js";
 import { apiRoot } from "../../shared/kube/discovery.js";
 import { CONFIG_MAP } from "../../shared/kube/objects.js";
+import { configYaml } from "../support/objects.js";
+import { buildReleased, RELEASED_CLI } from "../support/released.js";
+import { CLI } from "../support/spawn.js";
 import { caSecret } from "../support/trust.js";
 import { connect } from "./peers/bare.mjs";
 import {
@@ -77,6 +80,30 @@ export async function converge(cluster, names) {
       `quartiles ${times(quantile(ratios, 0.25))} to ${times(quantile(ratios, 0.75))}`,
       `a fresh process ${times(ratios[0])}`,
     );
+  }
+}
+
+/** `converge` beside version 1. Each build has a settings ConfigMap of its own, so that both stay warm and take turns. */
+export async function besideReleased(cluster, names) {
+  buildReleased();
+  for (const name of names) {
+    await prepare(cluster, name, TARGETS);
+    const turns = [];
+    for (const [build, program] of Object.entries({ released: RELEASED_CLI, today: CLI })) {
+      const configure = (settings) => cluster.apply(configYaml("kubegraft-system", build, settings));
+      await configure({});
+      const bridge = await cluster.bridge(
+        ["run"],
+        { KUBEGRAFT_CONFIG_MAP: `kubegraft-system/${build}` },
+        program,
+      );
+      const take = () => bareApplies(cluster, name).then(() => mend({ configure }, name, bridge));
+      await take();
+      turns.push({ bridge, take });
+    }
+    const [before, now] = await alternate(turns.map(({ take }) => take));
+    await Promise.all(turns.map(({ bridge }) => bridge.kill()));
+    row(`converge, ${name}`, rate(now), `version 1 ${rate(before)}`, times(ratioOf(before, now)));
   }
 }
 

@@ -248,3 +248,20 @@ it("reads a large sweep by the page, on pooled connections, and writes nothing o
     cluster.proxy.requests.filter(({ path }) => /^\/api\/v1\/namespaces(\/[^/]+)?$/.test(path)).length,
   ).toBeLessThan(30);
 });
+
+it("lists and sweeps only for the section that changed, and for none when a comment does", async () => {
+  const settings = (value) =>
+    `podgangAnnotations: {}\nnamespaceMetadata: {rules: [{name: default, labels: {revised: "${value}"}}]}\n`;
+  const revised = (value) =>
+    expect.poll(() => cluster.labels(namespace("default"))).toEqual({ revised: value });
+  await cluster.configure(settings("a"));
+  await cluster.run();
+  await revised("a");
+  await expect.poll(() => cluster.proxy.watches.size).toBe(4);
+  cluster.proxy.reset();
+  await cluster.configure(`# a comment\n${settings("a")}`);
+  await cluster.configure(settings("b"));
+  await revised("b");
+  await expect.poll(() => cluster.proxy.requests.filter(({ query }) => query.watch).length).toBe(1);
+  expect(cluster.proxy.requests.filter(({ path }) => path.includes("grove.io"))).toEqual([]);
+});

@@ -162,9 +162,7 @@ async function play(subject, owner, { onRelease, steps }, cache) {
   const [expected, released] = await Promise.all(manifests.map(cluster.get));
   const isGone = (key) => lost.has(key) || (onRelease === "remove" && named.has(key));
   expect(await theirsIn(target, isGone), "it can be taken back").toEqual(await theirsIn(twin, isGone));
-  expect(JSON.stringify(released), "it can be taken back").not.toMatch(
-    /kubegraft|:null|\{"name":"CONTESTED"\}/,
-  );
+  expect(JSON.stringify(released), "it can be taken back").not.toMatch(/kubegraft|\{"name":"CONTESTED"\}/);
   if (owner === "apply" && lost.size === 0 && (onRelease === "restore" || named.size === 0)) {
     expect(contentOf(released), "it leaves no stub").toEqual(contentOf(expected));
     expect(ownershipOf(released), "ownership returns").toEqual(ownershipOf(expected));

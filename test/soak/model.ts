@@ -50,12 +50,36 @@ export function judge(world, cluster) {
       );
     }
   }
+  /** The owner's items are there in their order, ours once in each list, and only our apply is left on record. */
+  function holdsLists(id, pod, value) {
+    const { metadata, spec } = cluster.get(id);
+    const { containers, tolerations = [] } = spec.template.spec;
+    const isOurs = ({ name, key }) => name === "OURS" || key === "ours";
+    const part = (keep) => ({
+      containers: containers.map(({ name, env = [] }) => ({ name, env: env.filter(keep) })),
+      tolerations: tolerations.filter(keep),
+    });
+    const theirs = part((item) => !isOurs(item));
+    if (!isDeepStrictEqual(theirs, pod))
+      lost.push(`${id}: ${JSON.stringify(theirs)}, not ${JSON.stringify(pod)}`);
+    const wanted = {
+      containers: pod.containers.map(({ name }) => ({ name, env: value ? [{ name: "OURS", value }] : [] })),
+      tolerations: value ? [{ key: "ours", value }] : [],
+    };
+    if (!isDeepStrictEqual(part(isOurs), wanted))
+      wrong.push(`${id}: ours are ${JSON.stringify(part(isOurs))}`);
+    const entries = metadata.managedFields.filter(({ manager }) => manager.startsWith("kubegraft-lists"));
+    const blocking = entries.some(({ fieldsV1 }) => JSON.stringify(fieldsV1).includes("f:tolerations"));
+    if (blocking || entries.length !== (value ? 1 : 0) || Boolean(metadata.annotations) !== Boolean(value))
+      wrong.push(`${id}: its ownership or its note is left over`);
+  }
   function isAbsent(id) {
     if (cluster.has(id)) wrong.push(`${id} should not exist`);
   }
 
   const bundle = bundleOf(world.trusted);
-  for (const { name, team, flags, annotations, service, gang } of world.tenants) {
+  for (const { name, team, flags, annotations, service, gang, pod } of world.tenants) {
+    holdsLists(`Deployment ${name}/lists`, pod, team === "ml" ? `v${world.cost}` : undefined);
     const labels = team === "none" ? {} : { "our-cost": `${team}-${world.cost}`, [`our-${team}`]: "yes" };
     holds(`Namespace /${name}`, ["metadata", "labels"], labels);
     holds(`Namespace /${name}`, ["metadata", "annotations"], {}, team === "none" ? [] : ["retired"]);

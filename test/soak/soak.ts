@@ -52,7 +52,7 @@ function supervise() {
   const env = { KUBEGRAFT_CONFIG_FILE: "", KUBEGRAFT_CONFIG_MAP: "", OTEL_EXPORTER_OTLP_ENDPOINT: "" };
   const running = launch(
     process.execPath,
-    [options.cli, "run", "--resync", "24h", "--kubeconfig", kubeconfig],
+    [options.cli, "run", "--resync", "24h", "--kubeconfig", kubeconfig, "--functions", "test/soak/lists.mjs"],
     { env },
   );
   product = running;

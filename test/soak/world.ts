@@ -52,7 +52,7 @@ export class World {
       await this.api.apply(namespace(tenant.name, { labels: { team: tenant.team } }), "owner");
       tenant.set = await this.api.apply(podCliqueSet(tenant.name, "set"), "owner");
       tenant.workload = await this.api.apply(deployment(tenant.name, "web"), "owner");
-      await Promise.all([this.createService(tenant), this.createGang(tenant)]);
+      await Promise.all([this.createService(tenant), this.createGang(tenant), this.syncLists(tenant)]);
       this.tenants.push(tenant);
     }
   }
@@ -82,6 +82,7 @@ export class World {
         workloadConfig: { flags: FLAGS },
         podgangAnnotations: {},
         tlsConfig,
+        lists: { value: `v${cost}` },
       }),
       "owner",
     );
@@ -99,6 +100,18 @@ export class World {
   async createGang(tenant) {
     tenant.gang = await this.api.apply(podGang(tenant.set, "gang"), "owner");
     this.remember(tenant.gang, ["metadata", "ownerReferences"], controlledBy(tenant.set));
+  }
+
+  /** The owner's manifest, with another pod. It is forced, since it may meet a list that we have yet to hand back. */
+  syncLists(tenant, pod = { containers: [{ name: "a", env: [] }], tolerations: [] }) {
+    tenant.pod = pod;
+    const manifest = deployment(tenant.name, "lists");
+    const containers = pod.containers.map((container) => ({ ...container, image: "example.com/main:1" }));
+    manifest.spec.template.spec = {
+      containers,
+      ...(pod.tolerations.length > 0 && { tolerations: pod.tolerations }),
+    };
+    return this.api.apply(manifest, "owner");
   }
 
   remember(object, path, value) {
@@ -157,6 +170,18 @@ export class World {
         () => {
           tenant.team = random.pick(TEAMS);
           return api.apply(namespace(name, { labels: { team: tenant.team } }), "owner");
+        },
+      ],
+      [
+        20,
+        () => {
+          const someOf = (...names) => names.filter(() => random.chance(0.5));
+          const containers = [random.pick(["a", "b"]), ...someOf("c")].map((container) => ({
+            name: container,
+            env: someOf("X", "Y").map((variable) => ({ name: variable, value: "theirs" })),
+          }));
+          const tolerations = someOf("x", "y").map((key) => ({ key, value: "theirs" }));
+          return this.syncLists(tenant, { containers, tolerations });
         },
       ],
       [12, saveFlags],

@@ -66,14 +66,14 @@ const METADATA = {
   edits: [
     (object, n) => toggleKey(object.metadata, "labels", `t${n % 2}`, "x"),
     (object, n) => toggleItem(object.metadata, "finalizers", `example.com/t${n % 2}`),
-    (object, n) => Object.assign(object.metadata.labels, { contested: `v${n % 3}` }),
+    (object, n) => Object.assign(made(object, "metadata.labels"), { contested: `v${n % 3}` }),
   ],
   wishes: [
     { fields: (_, n) => nested("metadata.labels.ours", `v${n % 2}`) },
     { fields: () => nested("metadata.finalizers", ["example.com/ours"]) },
     { defaults: (_, n) => nested("metadata.annotations.ours-default", `v${n % 2}`) },
     { fields: () => nested("metadata.labels.contested", "mine"), names: ["contested"] },
-    { fields: (live) => nested("metadata.labels.t0", live.metadata.labels.t0) },
+    { fields: (live) => nested("metadata.labels.t0", live.metadata.labels?.t0) },
   ],
 };
 

@@ -2,7 +2,8 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { selects } from "../../shared/kube/selectors.js";
 import { formatPath } from "../../shared/merge/paths.js";
-import { planMerge, withChanges } from "../../shared/merge/plan.js";
+import { planMerge, planWrite, withChanges } from "../../shared/merge/plan.js";
+import { storedAlike } from "../../shared/merge/spelling.js";
 import { matchesGlob } from "../../shared/support/glob.js";
 
 describe("planMerge", () => {
@@ -104,5 +105,57 @@ it.each([
 it("writes a path so that its steps can be told apart", () => {
   expect(formatPath(["spec", "containers", { item: 'k:{"name":"web"}' }, "a.b/c"])).toBe(
     'spec.containers[name=web]["a.b/c"]',
+  );
+});
+
+it("finds two spellings of a quantity alike just when they are the same amount", () => {
+  const UNITS = { m: 1n, "": 1000n, k: 1_000_000n, Ki: 1_024_000n, e3: 1_000_000n, Mi: 1_048_576_000n };
+  const quantity = fc.tuple(
+    fc.constantFrom(0n, 1n, 1000n, 1024n, 1_024_000n),
+    fc.constantFrom(...Object.keys(UNITS)),
+  );
+  fc.assert(
+    fc.property(quantity, quantity, fc.constantFrom("", ".0"), ([a, aUnit], [b, bUnit], zeros) => {
+      expect(storedAlike(`${a}${zeros}${aUnit}`, `${b}${bUnit}`, { spelling: "quantity" })).toBe(
+        a * UNITS[aUnit] === b * UNITS[bUnit],
+      );
+    }),
+  );
+});
+
+it("reads any text in the note's place as a note, or as none", () => {
+  const step = fc.oneof(
+    fc.string(),
+    fc.record({
+      item: fc.oneof(
+        fc.string(),
+        fc.json().map((text) => `k:${text}`),
+      ),
+    }),
+  );
+  const entries = fc.array(
+    fc.record(
+      {
+        path: fc.array(step),
+        hash: fc.string(),
+        at: fc.integer(),
+        value: fc.jsonValue(),
+        retired: fc.constant(true),
+      },
+      { requiredKeys: ["path"] },
+    ),
+  );
+  const note = fc.record(
+    { uid: fc.constant("u"), added: entries, displaced: entries },
+    { requiredKeys: ["uid"] },
+  );
+  fc.assert(
+    fc.property(fc.oneof(fc.string(), fc.json(), note.map(JSON.stringify)), (text) => {
+      const live = { metadata: { uid: "u", annotations: { "kubegraft.dev/note.us": text } } };
+      const reach = [["spec", "ours"]];
+      expect(
+        planWrite(live, { fields: {}, manager: "us", onRelease: "restore" }, { reach }).plan.changes,
+      ).toEqual([]);
+    }),
   );
 });

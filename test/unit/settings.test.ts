@@ -138,3 +138,37 @@ it.each([
 ])("refuses %j", (text, message) => {
   expect(() => parse(text)).toThrow(message);
 });
+
+describe("a user's schema with alternatives", () => {
+  const place = z.object({ namespace: z.optional(z.string()), name: z.string() });
+  const schema = z.object({
+    one: z.optional(z.union([z.boolean(), z.number(), place, z.object({ all: z.boolean() })])),
+    pair: z.optional(z.tuple([z.string(), place])),
+    both: z.optional(z.intersection(place, z.object({ on: z.boolean() }))),
+  });
+
+  it.each([
+    ["one: {name: a, namespce: b}", "one.namespce is an unknown key; did you mean namespace?"],
+    ["one: {all: yes, name: a}", "is an unknown key"],
+    ["pair: [a, {name: a, namespce: b}]", "pair[1].namespce is an unknown key"],
+    ["both: {name: a, on: yes, namespce: b}", "both.namespce is an unknown key"],
+  ])("refuses %s", (text, message) => {
+    expect(() => readYaml(text, schema, "")).toThrow(message);
+  });
+
+  it.each([
+    ["one: 5", { one: 5 }],
+    ["one: yes", { one: true }],
+    ["one: {name: 1.10}", { one: { name: "1.10" } }],
+    ["both: {name: 007, on: yes}", { both: { name: "007", on: true } }],
+  ])("reads %s", (text, value) => {
+    expect(readYaml(text, schema, "")).toEqual(value);
+  });
+});
+
+it("gives a section a revision that follows only what it says", () => {
+  const revisionIn = (text) => parse(text).sections.get("workload-config").revision;
+  const first = revisionIn("workloadConfig: {flags: [A]}");
+  expect(revisionIn("# note\npropagate:\nworkloadConfig:\n  flags:\n    - A # why\n")).toBe(first);
+  expect(revisionIn("workloadConfig: {flags: [B]}")).not.toBe(first);
+});

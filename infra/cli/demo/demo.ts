@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { FUNCTIONS } from "../../../functions/index.js";
+import { withFunctions } from "../../../functions/index.js";
 import { Engine } from "../../../shared/engine/engine.js";
 import { describe } from "../../../shared/kube/objects.js";
 import { type Fields, isFields } from "../../../shared/merge/paths.js";
@@ -13,6 +13,7 @@ import { waitFor } from "../../sandbox/waiting.js";
 import { configMap, namespace, type Scene, type Stage } from "./scene.js";
 import { SCENES, sharedNamespace } from "./scenes.js";
 import { compare, type Field, holds, snapshot } from "./snapshot.js";
+import { proxyVariable } from "./variable-scene.js";
 
 const { bold, dim, green, red } = coloursFor(process.stdout);
 
@@ -23,7 +24,7 @@ export async function playDemo(
   patienceMs = 20_000,
 ): Promise<boolean> {
   const { client } = sandbox;
-  const settings = new SettingsSource(client, FUNCTIONS);
+  const settings = new SettingsSource(client, withFunctions([proxyVariable]));
   const stage = stageOn(sandbox);
   await stage.configure({});
   const sink = embeddedSink(new Engine(client, settings));
@@ -61,7 +62,7 @@ function stageOn({ client, plane }: Pick<Stage, "client" | "plane">): Stage {
 }
 
 async function play(scene: Scene, stage: Stage, patienceMs: number): Promise<string[]> {
-  const { title, story, target } = scene;
+  const { title, story, target, byOthers } = scene;
   await scene.setUp(stage);
   const before = await snapshot(stage.client, target);
   await scene.change(stage);
@@ -73,10 +74,12 @@ async function play(scene: Scene, stage: Stage, patienceMs: number): Promise<str
   const { set, removed, survived } = compare(before, after);
 
   console.log(`\n${bold(title)} on ${describe(target)}\n  ${story}`);
-  for (const field of set) show(green("changed "), field);
-  for (const field of removed) show(green("removed "), field);
+  const isOurs = ({ path }: Field) =>
+    Object.hasOwn(expected, path) || !byOthers || !path.startsWith(byOthers);
+  for (const field of set.filter(isOurs)) show(green("changed "), field);
+  for (const field of removed.filter(isOurs)) show(green("removed "), field);
   for (const field of survived) if (field.owners.length > 0) show("survived", field);
-  const strays = [...set, ...removed].filter(({ path }) => !Object.hasOwn(expected, path));
+  const strays = [...set, ...removed].filter(isOurs).filter(({ path }) => !Object.hasOwn(expected, path));
   return [
     ...(holds(after, expected) ? [] : [`${title} did not bring ${describe(target)} to the wanted state`]),
     ...strays.map(({ path }) => `${title} touched ${path}`),

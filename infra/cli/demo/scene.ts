@@ -1,5 +1,5 @@
 import type { KubeClient } from "../../../shared/kube/client.js";
-import type { KubeObject, Ref } from "../../../shared/kube/objects.js";
+import type { KubeObject, Name, Ref } from "../../../shared/kube/objects.js";
 import type { Fields } from "../../../shared/merge/paths.js";
 import type { ControlPlane } from "../../sandbox/control-plane.js";
 
@@ -23,6 +23,8 @@ export type Scene = {
   change(stage: Stage): Promise<unknown>;
   /** The only fields that may differ afterwards, by path. `undefined` means removed, and a map may be partial. */
   expected(stage: Stage): Fields;
+  /** The start of the paths that `change` itself alters. */
+  byOthers?: string;
 };
 
 export function namespace(name: string, metadata: Fields = {}) {
@@ -35,5 +37,18 @@ export function configMap(where: string, name: string, text: string) {
     kind: "ConfigMap",
     metadata: { namespace: where, name },
     data: { "config.yaml": text },
+  };
+}
+
+export function deployment({ namespace: where, name }: Name, container: Fields) {
+  const labels = { app: name };
+  return {
+    apiVersion: "apps/v1",
+    kind: "Deployment",
+    metadata: { namespace: where, name, labels },
+    spec: {
+      selector: { matchLabels: labels },
+      template: { metadata: { labels }, spec: { containers: [container] } },
+    },
   };
 }

@@ -1,5 +1,6 @@
-import { configMap, namespace, type Scene, type Stage } from "./scene.js";
+import { configMap, deployment, namespace, type Scene, type Stage } from "./scene.js";
 import { tlsConfigScene, tlsInjectScene } from "./tls-scenes.js";
+import { renameScene, variableScene } from "./variable-scene.js";
 
 /** A namespace that Argo CD tracks and a backup tool guards. */
 export async function sharedNamespace({ apply }: Stage, name: string): Promise<void> {
@@ -93,18 +94,10 @@ const propagate: Scene = {
   story: "The settings gain a rule: copy the label cost-center from each Namespace to its Deployments.",
   target: { apiVersion: "apps/v1", kind: "Deployment", namespace: "ml", name: "web" },
   async setUp({ apply }) {
-    const labels = { app: "web" };
-    const template = {
-      metadata: { labels },
-      spec: { containers: [{ name: "web", image: "example.com/web:1" }] },
-    };
-    const metadata = { namespace: "ml", name: "web", labels };
-    await apply("helm", {
-      apiVersion: "apps/v1",
-      kind: "Deployment",
-      metadata,
-      spec: { selector: { matchLabels: labels }, template },
-    });
+    await apply(
+      "helm",
+      deployment({ namespace: "ml", name: "web" }, { name: "web", image: "example.com/web:1" }),
+    );
   },
   change({ configure }) {
     const rule = {
@@ -124,4 +117,6 @@ export const SCENES: Scene[] = [
   podgangAnnotations,
   tlsConfigScene,
   tlsInjectScene,
+  variableScene,
+  renameScene,
 ];

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { rootCertificates } from "node:tls";
-import { FUNCTIONS } from "../../../functions/index.js";
+import { withFunctions } from "../../../functions/index.js";
 import { tlsInject } from "../../../functions/tls-inject/index.js";
 import { functionHandler } from "../../../shared/events/function-handler.js";
 import { CONFIG_MAP } from "../../../shared/kube/objects.js";
@@ -12,6 +12,7 @@ import { listen } from "../../hosts/listen.js";
 import { reloadingTlsServer } from "../../hosts/tls-server.js";
 import { waitFor } from "../../sandbox/waiting.js";
 import { configMap, type Scene, type Stage } from "./scene.js";
+import { proxyVariable } from "./variable-scene.js";
 
 const namespaceSelector = { matchLabels: { team: "ml" } };
 const copy = { apiVersion: "v1", kind: "ConfigMap", namespace: "ml", name: "nvcf-transport-trust-bundle" };
@@ -66,7 +67,7 @@ const worker = {
 };
 
 async function serveWebhook({ client, plane, apply }: Stage) {
-  const settings = new SettingsSource(client, FUNCTIONS);
+  const settings = new SettingsSource(client, withFunctions([proxyVariable]));
   const secure = reloadingTlsServer(plane.caFile, plane.keyFile, silent);
   const server = await listen(
     functionHandler(tlsInject, { client, settings }, silent),
