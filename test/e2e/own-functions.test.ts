@@ -75,6 +75,7 @@ it("runs the manual's own code against the packed package", { timeout: 300_000 }
   // The library page's code, and a typed function, compile against the declarations and run.
   await kubegraft("types", scratchFile("crd.json", rayJobCrd()), "--out", "rayjob.ts").exited;
   scratchFile("typed.ts", TYPED_FUNCTION, cwd);
+  scratchFile("example.ts", definition, cwd);
   scratchFile("library.ts", blocksIn("docs/library.md", "ts")[0], cwd);
   const flags = [
     "--strict",
@@ -88,7 +89,7 @@ it("runs the manual's own code against the packed package", { timeout: 300_000 }
     "out",
   ];
   expect(
-    await run(resolve("node_modules/.bin/tsc"), [...flags, "typed.ts", "library.ts"], { cwd }),
+    await run(resolve("node_modules/.bin/tsc"), [...flags, "typed.ts", "example.ts", "library.ts"], { cwd }),
   ).toMatchObject({ code: 0, stdout: "" });
   expect(
     (
