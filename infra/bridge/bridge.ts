@@ -1,6 +1,6 @@
 import { EventEmitter } from "node:events";
 import { recordWarning } from "../../shared/engine/warnings.js";
-import { describe, type Kind, nameFromKey, type Ref, refTo } from "../../shared/kube/objects.js";
+import { describe, type Kind, nameFromKey, refTo } from "../../shared/kube/objects.js";
 import { retrying } from "../../shared/kube/retry.js";
 import type { Section, Settings } from "../../shared/rules/settings.js";
 import type { SettingsSource } from "../../shared/rules/settings-source.js";
@@ -118,8 +118,8 @@ export class Bridge {
     const outbox = this.outboxes.get(name) ?? new Outbox(name, this.context);
     this.outboxes.set(name, outbox);
     return rules.map((rule) => {
-      const changed = (keys: string[], cause?: Ref) =>
-        outbox.add(rule.target, keys, keys.length > FAN_OUT ? "bulk" : "prompt", cause);
+      const changed = (keys: string[]) =>
+        outbox.add(rule.target, keys, keys.length > FAN_OUT ? "bulk" : "prompt");
       const fights = new FightBreaker({
         due: (key) => changed([key]),
         held: this.fightReporter(name, rule.target),

@@ -4,8 +4,8 @@ import type { Collection, KubeClient } from "../../shared/kube/client.js";
 import { hasStatus, UnknownKindError } from "../../shared/kube/errors.js";
 import type { Follower } from "../../shared/kube/list-watch.js";
 import { listAndWatch } from "../../shared/kube/list-watch.js";
-import type { KubeObject, Ref } from "../../shared/kube/objects.js";
-import { keyOf, refTo } from "../../shared/kube/objects.js";
+import type { KubeObject } from "../../shared/kube/objects.js";
+import { keyOf } from "../../shared/kube/objects.js";
 import { messageOf } from "../../shared/support/errors.js";
 import type { Logger } from "../../shared/support/log.js";
 import type { RuleIndex, Tracker } from "./rule-index.js";
@@ -14,7 +14,7 @@ import type { Signals } from "./signals.js";
 /** One rule, and where its targets go. */
 export type Subscription = {
   index: RuleIndex;
-  changed(targets: string[], cause?: Ref): void;
+  changed(targets: string[]): void;
   sweep(routine?: boolean): void;
 };
 
@@ -85,7 +85,7 @@ export class Feed implements Follower {
   changed(object: KubeObject, deleted: boolean): void {
     for (const member of this.members) {
       const targets = this.update(member, keyOf(object.metadata), deleted ? undefined : object);
-      if (targets.length > 0) member.subscription.changed(targets, refTo(object, object.metadata));
+      if (targets.length > 0) member.subscription.changed(targets);
     }
   }
 

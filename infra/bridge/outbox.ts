@@ -12,7 +12,6 @@ export type OutboxOptions = { sink: Sink; log: Logger; signals: Signals; concurr
 /** One function's queue, and its way to the sink. Each function has its own, so that none holds up another. */
 export class Outbox {
   readonly queue: WorkQueue;
-  private cause?: Ref;
 
   constructor(
     private readonly name: string,
@@ -31,8 +30,7 @@ export class Outbox {
     });
   }
 
-  add(kind: Kind, keys: string[], lane: Lane, cause?: Ref): void {
-    this.cause = cause;
+  add(kind: Kind, keys: string[], lane: Lane): void {
     this.queue.add(
       keys.map((key) => entryFor(kind, key)),
       lane,
@@ -45,12 +43,10 @@ export class Outbox {
 
   private publish(targets: Ref[]): Promise<Result[]> {
     const { sink, signals } = this.options;
-    const { cause } = this;
-    this.cause = undefined;
     const attributes = { "kubegraft.function": this.name, "kubegraft.targets": targets.length };
     return traced(`publish ${this.name}`, { kind: "producer", attributes }, async (span) => {
       try {
-        const results = await sink.publish(this.name, targets, span.traceparent, cause);
+        const results = await sink.publish(this.name, targets, span.traceparent);
         signals.emit("published", this.name, targets.length, results);
         return results;
       } catch (error) {

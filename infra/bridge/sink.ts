@@ -5,18 +5,14 @@ import type { Ref } from "../../shared/kube/objects.js";
 /** Where the bridge sends targets. */
 export interface Sink {
   batchSize: number;
-  /**
-   * Resolves once the receiver has them for certain, with their results if it gives any.
-   * `cause` is the latest object to have changed, which a sink may pass on as a hint.
-   */
-  publish(functionName: string, targets: Ref[], traceparent?: string, cause?: Ref): Promise<Result[]>;
+  /** Resolves once the receiver has them for certain, with their results if it gives any. */
+  publish(functionName: string, targets: Ref[], traceparent?: string): Promise<Result[]>;
 }
 
 /** The functions in this process. */
 export function embeddedSink(engine: Engine): Sink {
   return {
     batchSize: 250,
-    publish: async (name, refs, _, cause) =>
-      (await engine.invoke(name, { type: "targets", refs, cause })).results,
+    publish: async (name, refs) => (await engine.invoke(name, { type: "targets", refs })).results,
   };
 }

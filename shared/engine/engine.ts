@@ -20,8 +20,6 @@ export type Trigger = { traceparent?: string } & (
       /** The bridge names `targets`. People and other tools name what `changed`, and the rules are followed from there. */
       type: "targets" | "changed";
       refs: Ref[];
-      /** An object that the targets probably depend on. It is only read sooner, and decides nothing. */
-      cause?: Ref;
     }
   | { type: "sweep"; refs?: undefined }
 );
@@ -88,7 +86,7 @@ export class Engine {
     const { client, settings, log } = this;
     const limit = pLimit(REQUESTS_IN_FLIGHT);
     const early = new LiveReader(client, limit);
-    if (trigger.type === "targets") prefetch(settings.latest?.sections.get(name), trigger, early);
+    if (trigger.type === "targets") prefetch(settings.latest?.sections.get(name), trigger.refs, early);
 
     const { sections, paused } = await retrying(() => this.settings.load(), deadline);
     const section = sections.get(name);
@@ -120,18 +118,9 @@ export class Engine {
 }
 
 /** Starts reading beside the settings, on the guess that those are as they were last time. */
-function prefetch(
-  section: Section | undefined,
-  { refs, cause }: { refs: Ref[]; cause?: Ref },
-  reader: Reader,
-): void {
-  for (const rule of section?.rules ?? []) {
-    const target = plannedTarget(rule);
-    const own = refs.filter((ref) => declares(target, ref));
-    for (const ref of own) reader.get(target, ref).catch(() => {});
-    // Without `of`, a rule picks among its sources, and a Secret that it would not pick must stay unread.
-    const source = own.length > 0 && cause && rule.sources?.find((each) => each.of && declares(each, cause));
-    if (source) reader.get(source, cause).catch(() => {});
+function prefetch(section: Section | undefined, refs: Ref[], reader: Reader): void {
+  for (const target of section?.rules.map(plannedTarget) ?? []) {
+    for (const ref of refs) if (declares(target, ref)) reader.get(target, ref).catch(() => {});
   }
 }
 

@@ -135,21 +135,6 @@ it("finds a ConfigMap's MiniService without listing any", async () => {
   ).toEqual([]);
 });
 
-it("reads a changed source beside its target, and only once", async () => {
-  const { ns, service } = await sweptService();
-  const ofService = (request) => request.path.endsWith(service.metadata.name);
-  const held = new Promise((resolve) =>
-    cluster.proxy.intercept(ofService, ({ forward }) => resolve(forward)),
-  );
-  const sourceReads = (requests) => requests.filter(({ path }) => path.includes(`/${ns}/configmaps/`));
-  await cluster.apply(flagged(ns, true));
-  await expect.poll(() => sourceReads(cluster.proxy.requests)).toHaveLength(1);
-  await (await held)();
-  await expect.poll(() => flagOf(service)).toBe(true);
-  const { requests } = cluster.proxy;
-  expect(sourceReads(requests.slice(0, requests.findIndex(isWrite)))).toHaveLength(1);
-});
-
 it("loses nothing when its first list lags, and makes any later list a current one", async () => {
   const isList = (request) =>
     request.path === "/api/v1/namespaces" && !isWatch(request) && !request.query.continue;
