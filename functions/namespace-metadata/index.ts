@@ -3,6 +3,7 @@ import { NAMESPACE } from "../../shared/kube/objects.js";
 import { pathsReadBy, selects } from "../../shared/kube/selectors.js";
 import { type Fields, type Path, valueAt, withValue } from "../../shared/merge/paths.js";
 import { defineFunction, defineRule } from "../../shared/rules/rule.js";
+import { matchesGlob } from "../../shared/support/glob.js";
 import { type NamespaceRule, settings } from "./settings.js";
 
 /** Keeps chosen labels and annotations on namespaces, and creates the namespaces that must exist. */
@@ -19,9 +20,12 @@ export const namespaceMetadata = defineFunction({
       covers: [LABELS, ANNOTATIONS],
       retires: rules.flatMap(removedBy),
       creates: rules.flatMap(({ name, create }) => (name && create ? [{ name }] : [])),
+      expects: rules.flatMap(({ name }) => (name && !name.includes("*") ? [{ name }] : [])),
       want({ metadata }) {
-        const matching = rules.filter(({ name, selector }) =>
-          selector ? selects(selector, metadata.labels) : name === metadata.name,
+        const matching = rules.filter(
+          ({ name = "", selector, exclude }) =>
+            (selector ? selects(selector, metadata.labels) : matchesGlob(name, metadata.name)) &&
+            !exclude.some((glob) => matchesGlob(glob, metadata.name)),
         );
         const fields = matching.reduce(layered, {});
         return {

@@ -4,12 +4,13 @@ import {
   annotations,
   labelKey,
   labels,
-  namespaceName,
+  namespaceGlob,
 } from "../../shared/kube/metadata-keys.js";
 import { keysReadBy, labelSelector } from "../../shared/kube/selectors.js";
 
 const rule = z.object({
-  name: z.optional(namespaceName),
+  name: z.optional(namespaceGlob),
+  exclude: z._default(z.array(namespaceGlob), []),
   selector: z.optional(labelSelector),
   create: z._default(z.boolean(), false),
   labels: z._default(labels, {}),
@@ -36,6 +37,7 @@ function* problemsIn(
   selected: Set<string>,
 ): Generator<[string, ...(string | number)[]]> {
   if (!each.name === !each.selector) yield ["needs either a name or a selector"];
+  if (each.create && each.name?.includes("*")) yield ["works only with one name, not with a glob", "create"];
   if (each.create && !each.name) yield ["works only with a name, not with a selector", "create"];
   for (const [set, remove] of [
     ["labels", "removeLabels"],

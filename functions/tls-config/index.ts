@@ -52,13 +52,18 @@ function recordRule(settings: TrustSettings): Rule {
     creates: [settings.resolved],
     deleteWhenEmpty: true,
     expires: firstExpiry,
+    // The record holds only certificates, and no message repeats what the Secret has.
+    discreet: true,
     async want(record, read) {
       // NVCA's operator restarts its agent whenever someone else edits its agent-config.
       const owner = record.metadata.labels?.[MANAGED_BY] ?? "kubegraft";
       if (owner !== "kubegraft")
         return { reject: `it is labelled ${MANAGED_BY}=${owner}; set resolved to a ConfigMap of our own` };
       const source = await read(config);
-      if (!source) return { keep: `the source ConfigMap ${keyOf(settings.source)} does not exist` };
+      if (!source) {
+        const keep = `the source ConfigMap ${keyOf(settings.source)} does not exist`;
+        return { keep, warnings: ["check the spelling of tlsConfig.source, or create it"] };
+      }
       const trust = await resolveTrust(source, settings, (name) => read(secrets, name));
       if (!trust && !record.metadata.uid) return { keep: "the source names no Secret" };
       return {
@@ -108,6 +113,7 @@ function restartRule(settings: TrustSettings, workload: TrustSettings["restart"]
     },
     sources: [record],
     covers: [RESTART_PATH],
+    expects: [workload],
     async want(_, read) {
       const stored = await read(record);
       if (!stored) return NO_RECORD;

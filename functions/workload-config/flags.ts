@@ -17,22 +17,23 @@ export function readFlags(text: string, known: string[], where: string): Flags |
   readNode(root, document, place);
 
   const top = entriesOf(root);
-  const strangers = top.filter(([key]) => key !== SECTION);
+  const unknownKeys = top.filter(([key]) => key !== SECTION);
   const section = top.find(([key]) => key === SECTION)?.[1].node;
   // Most likely a misspelled section, which must not read as "no flags".
-  const [first] = strangers;
+  const [first] = unknownKeys;
   if (first && !section) throw unknownKey(place, first[0], first[1].line, [SECTION]);
 
-  const warnings = strangers.map(
+  const warnings = unknownKeys.map(
     ([key, { line }]) => `${where} line ${line}: ignored the unknown key ${quoted(key)}`,
   );
   const flags: Record<string, boolean> = {};
   for (const [flag, { line, node }] of entriesOf(section)) {
     if (known.includes(flag)) flags[flag] = readNode(node, z.boolean(), { where, path: [SECTION, flag] });
-    else
-      warnings.push(
-        `${where} line ${line}: dropped the unknown flag ${quoted(flag)}${didYouMean(flag, known)}`,
-      );
+    else {
+      // A report shows only the first few, and a hint takes time.
+      const hint = warnings.length < 10 ? didYouMean(flag, known) : "";
+      warnings.push(`${where} line ${line}: dropped the unknown flag ${quoted(flag)}${hint}`);
+    }
   }
   return { flags, warnings };
 }

@@ -1,15 +1,19 @@
 import { EventEmitter } from "node:events";
-import { recordWarning } from "../../shared/engine/warnings.js";
-import { describe, type Kind, nameFromKey, refTo } from "../../shared/kube/objects.js";
+import { EventRecorder } from "../../shared/engine/warnings.js";
+import type { ObjectMeta } from "../../shared/kube/objects.js";
 import { retrying } from "../../shared/kube/retry.js";
+import { statusRef } from "../../shared/rules/companions.js";
 import type { Section, Settings } from "../../shared/rules/settings.js";
 import type { SettingsSource } from "../../shared/rules/settings-source.js";
 import { messageOf } from "../../shared/support/errors.js";
-import type { Subscription, WatchContext } from "./feed.js";
-import { FightBreaker, type FightListener } from "./fights.js";
-import { Outbox, type OutboxOptions } from "./outbox.js";
-import { RuleIndex } from "./rule-index.js";
+import type { WatchContext } from "./feed.js";
+import { Origins } from "./origins.js";
+import type { OutboxOptions } from "./outbox.js";
+import { Outbox } from "./outbox.js";
 import { SecondLook } from "./second-look.js";
+import type { RunContext } from "./section-run.js";
+import { SectionRun } from "./section-run.js";
+import { SettingsStatus } from "./settings-status.js";
 import { watchSettings } from "./settings-watch.js";
 import type { Signals } from "./signals.js";
 import { WatchSet } from "./watch-set.js";
@@ -19,53 +23,62 @@ export type BridgeOptions = Omit<WatchContext & OutboxOptions, "signals"> & {
   resyncMs: number;
 };
 
-/** A change that reaches more targets than this goes in the bulk lane. */
-const FAN_OUT = 32;
-const component = "kubegraft-bridge";
-
 /** Watches what the enabled rules declare, and turns each change into targets for the sink. */
 export class Bridge {
   readonly signals: Signals = new EventEmitter();
   settingsValid = true;
-  private readonly context: BridgeOptions & { signals: Signals };
+  paused = false;
+  private readonly context: BridgeOptions & RunContext;
   private readonly outboxes = new Map<string, Outbox>();
   private readonly aborter = new AbortController();
   private readonly secondLook = new SecondLook(() => this.sweep(true));
   private readonly watches: WatchSet;
-  private subscriptions: (Subscription & { name: string; revision: string; fights: FightBreaker })[] = [];
-  private current?: Settings;
+  private readonly status: SettingsStatus;
+  private runs?: Map<string, SectionRun>;
+  /** The functions that have been turning their events away, for invalid or paused settings. */
+  private readonly behind = new Set<string>();
+  private complaint = "";
   private resync?: NodeJS.Timeout;
 
   constructor(options: BridgeOptions) {
-    this.context = { ...options, signals: this.signals };
+    const { signals } = this;
+    const events = new EventRecorder(options, "kubegraft-bridge");
+    this.context = { ...options, signals, events, origins: new Origins(), settingsRef: options.settings.ref };
     this.watches = new WatchSet(this.context);
-    this.signals.on("published", (_name, _count, results) => this.secondLook.published(results));
+    this.status = new SettingsStatus(statusRef(options.settings.ref), {
+      ...options,
+      signal: this.aborter.signal,
+    });
+    signals.on("published", (name, _count, results) => {
+      this.secondLook.published(results);
+      this.runs?.get(name)?.heard(results);
+    });
   }
 
   get ready(): boolean {
-    return this.current !== undefined && this.watches.ready;
-  }
-
-  get paused(): boolean {
-    return this.current?.paused ?? false;
+    return this.runs !== undefined && this.watches.ready;
   }
 
   /** How each function stands now. */
   standing() {
-    return [...this.outboxes].map(([name, { queue }]) => {
-      const own = this.subscriptions.filter((subscription) => subscription.name === name);
-      const fights = own.reduce((sum, each) => sum + each.fights.active, 0);
-      return { name, queue, fights, expires: Math.min(...own.map(({ index }) => index.earliestExpiry)) };
-    });
+    const off = { held: 0, fights: 0, expires: Infinity };
+    return [...this.outboxes].map(([name, { queue }]) => ({
+      name,
+      queue,
+      ...(this.runs?.get(name)?.standing() ?? off),
+    }));
   }
 
-  /** Throws if the first settings are invalid or out of reach. Later trouble is logged and outlived. */
+  /** Throws if the first settings cannot be read at all. Later trouble is logged and outlived. */
   async start(): Promise<void> {
     const { settings, resyncMs } = this.context;
     this.adopt(await retrying(() => settings.load()), false);
     watchSettings(
       settings,
-      { valid: (next, missed) => this.adopt(next, missed), invalid: (error, uid) => this.refuse(error, uid) },
+      {
+        valid: (next, missed, origin) => this.adopt(next, missed, origin),
+        invalid: (error, origin) => this.refuse(error, origin),
+      },
       { ...this.context, signal: this.aborter.signal },
     );
     this.resync = setInterval(() => this.sweep(true), resyncMs);
@@ -74,108 +87,85 @@ export class Bridge {
   /** Stops watching, and finishes what is in flight. What still waits is found again at the next start. */
   async stop(): Promise<void> {
     this.aborter.abort();
-    this.subscribeTo(new Map());
+    this.replaceRuns(new Map());
     clearInterval(this.resync);
     this.secondLook.stop();
     await Promise.all([...this.outboxes.values()].map(({ queue }) => queue.stop()));
   }
 
-  private adopt(settings: Settings, missed: boolean): void {
+  private adopt({ sections, faults, paused }: Settings, missed: boolean, origin?: ObjectMeta): void {
     if (this.aborter.signal.aborted) return;
     const { log } = this.context;
-    if (settings.paused && !this.paused) log.warn({}, "the settings are paused, so nothing is written");
-    // While the settings were paused or invalid, functions were turning their events away.
-    const behind = missed || this.paused || !this.settingsValid;
-    if (behind && !settings.paused) this.sweepUnchanged(settings);
-    if (!this.current || revisionsOf(settings) !== revisionsOf(this.current)) {
-      if (this.current) this.secondLook.settingsChanged();
-      this.subscribeTo(settings.sections);
-      log.info(
-        {},
-        `watching for ${[...settings.sections.keys()].join(", ") || "nothing: no function is on"}`,
-      );
+    if (paused && !this.paused) log.warn({}, "the settings are paused, so nothing is written");
+    this.paused = paused;
+
+    // A section whose revision is the same keeps its watches and its memory. So does one that has turned invalid.
+    const invalid = faults.flatMap(({ definition }) => definition?.name ?? []);
+    const runs = new Map([...(this.runs ?? [])].filter(([name]) => invalid.includes(name)));
+    for (const [name, section] of sections) {
+      const earlier = this.runs?.get(name);
+      const run = earlier?.section.revision === section.revision ? earlier : this.startRun(section);
+      if (run === earlier && !paused && (missed || this.behind.has(name))) run.sweep();
+      runs.set(name, run);
     }
-    this.current = settings;
-    this.settingsValid = true;
+    this.behind.clear();
+    for (const name of paused ? runs.keys() : invalid) this.behind.add(name);
+
+    if (
+      !this.runs ||
+      runs.size !== this.runs.size ||
+      [...runs].some(([name, run]) => this.runs?.get(name) !== run)
+    ) {
+      if (this.runs) this.secondLook.settingsChanged();
+      this.replaceRuns(runs);
+      log.info({}, `watching for ${[...runs.keys()].join(", ") || "nothing: no function is on"}`);
+    }
+    const problems = faults.map(
+      ({ definition, error }) =>
+        `${error.message}${definition ? `; ${definition.name} writes nothing until that is mended` : ""}`,
+    );
+    this.judge(problems, origin);
   }
 
-  private refuse(error: unknown, uid?: string): void {
-    const { log, settings } = this.context;
-    const message = `${messageOf(error)}; nothing is written until the settings are mended`;
-    this.settingsValid = false;
-    log.error({}, message);
-    if (uid)
-      void recordWarning(this.context, {
-        about: settings.ref,
-        uid,
-        reason: "InvalidSettings",
-        message,
-        component,
-      });
+  private refuse(error: unknown, origin?: ObjectMeta): void {
+    for (const name of this.runs?.keys() ?? []) this.behind.add(name);
+    this.judge([`${messageOf(error)}; nothing is written until the settings are mended`], origin);
   }
 
-  private subscribe({ definition: { name }, rules, fieldManager, mode, revision }: Section) {
+  /** Says what is wrong with the settings: in the log, in an Event, and in the status ConfigMap. */
+  private judge(problems: string[], origin: ObjectMeta | undefined): void {
+    const { log, events, settingsRef: about } = this.context;
+    const message = problems.join(". ");
+    this.settingsValid = problems.length === 0;
+    if (message !== this.complaint) for (const problem of problems) log.error({}, problem);
+    this.complaint = message;
+    if (!origin) return;
+    if (message && origin.uid)
+      void events.onSettings({ about, uid: origin.uid, reason: "InvalidSettings", message });
+    const fine = this.paused ? "the settings are valid, and paused" : "the settings are valid";
+    this.status.set({
+      accepted: this.settingsValid,
+      message: message || fine,
+      resourceVersion: origin.resourceVersion,
+    });
+  }
+
+  private startRun(section: Section): SectionRun {
+    const { name } = section.definition;
     const outbox = this.outboxes.get(name) ?? new Outbox(name, this.context);
     this.outboxes.set(name, outbox);
-    return rules.map((rule) => {
-      const changed = (keys: string[]) =>
-        outbox.add(rule.target, keys, keys.length > FAN_OUT ? "bulk" : "prompt");
-      const fights = new FightBreaker({
-        due: (key) => changed([key]),
-        held: this.fightReporter(name, rule.target),
-      });
-      const index = new RuleIndex(
-        rule,
-        fieldManager,
-        (key) => outbox.forget(rule.target, key),
-        mode === "observe" ? undefined : fights,
-      );
-      // Only a routine sweep spares held targets. Any other may be carrying a source's change.
-      const sweep = (routine = false) =>
-        outbox.add(
-          rule.target,
-          index.everyTarget().filter((key) => !(routine && fights.isHeld(key))),
-          "bulk",
-        );
-      return { name, revision, index, fights, changed, sweep };
-    });
+    for (const warning of section.warnings) this.context.log.warn({ function: name }, warning);
+    return new SectionRun(section, outbox, this.context);
   }
 
-  /** A section whose revision is the same keeps its watches, and what it knows of fights. */
-  private subscribeTo(sections: Settings["sections"]): void {
-    const earlier = this.subscriptions;
-    this.subscriptions = [...sections].flatMap(([name, section]) => {
-      const kept = earlier.filter((each) => each.name === name && each.revision === section.revision);
-      return kept.length > 0 ? kept : this.subscribe(section);
-    });
-    for (const each of earlier) if (!this.subscriptions.includes(each)) each.fights.stop();
-    this.watches.follow(this.subscriptions);
-  }
-
-  /** A section that has changed is swept anyway, once its lists are in. */
-  private sweepUnchanged({ sections }: Settings): void {
-    for (const each of this.subscriptions)
-      if (sections.get(each.name)?.revision === each.revision) each.sweep();
-  }
-
-  private fightReporter(name: string, kind: Kind): FightListener["held"] {
-    return (key, { fields, rival, uid }, waitMs) => {
-      const about = refTo(kind, nameFromKey(key));
-      const message = `${rival} keeps reverting ${fields.join(", ")}, so ${name} is backing off`;
-      this.signals.emit("fight", name);
-      this.context.log.warn(
-        { function: name, target: about, rival, fields },
-        `${describe(about)}: ${message} for ${waitMs / 1000} s`,
-      );
-      void recordWarning(this.context, { about, uid, reason: "FieldFight", message, component });
-    };
+  private replaceRuns(runs: Map<string, SectionRun>): void {
+    for (const [name, run] of this.runs ?? []) if (runs.get(name) !== run) run.stop();
+    this.runs = runs;
+    this.context.origins.managers = [...runs.values()].map(({ section }) => section.fieldManager);
+    this.watches.follow([...runs.values()].flatMap(({ subscriptions }) => subscriptions));
   }
 
   private sweep(routine = false): void {
-    for (const subscription of this.subscriptions) subscription.sweep(routine);
+    for (const run of this.runs?.values() ?? []) run.sweep(routine);
   }
-}
-
-function revisionsOf({ sections }: Settings): string {
-  return [...sections].map(([name, { revision }]) => `${name} ${revision}`).join();
 }

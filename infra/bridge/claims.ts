@@ -1,9 +1,15 @@
 /** What a rule holds on a target, kept small, so that the next version shows what was undone. */
 import type { KubeObject } from "../../shared/kube/objects.js";
-import { isInterrupted } from "../../shared/merge/hand-back.js";
-import { appliedTree, leavesOf, otherOwners, subtreeAt } from "../../shared/merge/ownership.js";
-import { type Fields, formatPath, type Path, valueAt } from "../../shared/merge/paths.js";
-import type { Loss } from "./fights.js";
+import { appliedTree, leavesOf, otherOwners, ownsNode, subtreeAt } from "../../shared/merge/ownership.js";
+import {
+  ancestorsOf,
+  type Fields,
+  formatPath,
+  isFields,
+  type Path,
+  valueAt,
+} from "../../shared/merge/paths.js";
+import type { Revert } from "./loops.js";
 
 /** The fields that we own, and the retirable keys that are absent. */
 export type Claim = { owned: Fields; absent: Path[] };
@@ -30,16 +36,21 @@ export class Claims {
   }
 
   /** `undefined` for the object means that it was deleted. */
-  lost({ owned, absent }: Claim, object: KubeObject | undefined): Loss | undefined {
+  lost({ owned, absent }: Claim, object: KubeObject | undefined): Revert | undefined {
     if (!object)
       return leavesOf(owned).length > 0
         ? { fields: ["the whole object"], rival: "whoever deletes it" }
         : undefined;
-    // Between a patch and its hand-back, our fields are under another name.
-    if (isInterrupted(object, this.manager)) return undefined;
     const stillOwned = appliedTree(object, this.manager);
+    const wentWithTheirItem = (path: Path) =>
+      ancestorsOf(path).some((above) => {
+        const tree = typeof above.at(-1) === "object" && subtreeAt(owned, above);
+        return isFields(tree) && !ownsNode(tree) && valueAt(object, above) === undefined;
+      });
     const paths = [
-      ...leavesOf(owned).filter((path) => subtreeAt(stillOwned, path) === undefined),
+      ...leavesOf(owned).filter(
+        (path) => subtreeAt(stillOwned, path) === undefined && !wentWithTheirItem(path),
+      ),
       ...absent.filter(
         (path) => valueAt(object, path) !== undefined && subtreeAt(stillOwned, path) === undefined,
       ),
@@ -47,7 +58,7 @@ export class Claims {
     if (paths.length === 0) return undefined;
     const rivals = new Set(paths.flatMap((path) => otherOwners(object, path, this.manager)));
     const rival = [...rivals].join(", ") || this.suspect(object);
-    return { fields: [...new Set(paths.map(formatPath))], rival, uid: object.metadata.uid };
+    return { fields: [...new Set(paths.map(formatPath))], rival };
   }
 
   /** The server keeps no record of who removed a field. */

@@ -125,9 +125,9 @@ export class Feed implements Follower {
   }
 
   /** A rule's `implies` that throws for one object must not stop the watch for the rest. */
-  private update({ tracker }: Member, key: string, object: KubeObject | undefined): string[] {
+  private update({ tracker, behind }: Member, key: string, object: KubeObject | undefined): string[] {
     try {
-      return tracker.update(key, object);
+      return tracker.update(key, object, behind);
     } catch (error) {
       this.context.log.error({}, `a rule cannot place ${this.collection.kind} ${key}: ${messageOf(error)}`);
       return [];

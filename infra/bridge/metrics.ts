@@ -23,7 +23,7 @@ export function metricsOf(bridge: Bridge): Registry {
   );
   const restarts = new Counter(named("watch_restarts_total", "Watches that broke or expired.", "kind"));
   const fights = new Counter(
-    named("fights_total", "Times that a target was held for a rival's revert.", "function"),
+    named("fights_total", "Times that a target was slowed because it did not settle.", "function"),
   );
   const latency = new Histogram({
     ...named("latency_seconds", "From a batch's oldest change to its confirmed delivery.", "function"),
@@ -64,7 +64,7 @@ export function metricsOf(bridge: Bridge): Registry {
     byFunction(({ queue }) => queue.oldestAgeMs / 1000),
   );
   gauge(
-    named("fights_active", "Targets in a fight now.", "function"),
+    named("fights_active", "Targets that are not settling now.", "function"),
     byFunction((each) => each.fights),
   );
   gauge(
@@ -74,6 +74,10 @@ export function metricsOf(bridge: Bridge): Registry {
       "function",
     ),
     byFunction(({ expires }) => expires / 1000),
+  );
+  gauge(
+    named("removals_held", "Targets whose removals the brake holds.", "function"),
+    byFunction(({ held }) => held),
   );
   gauge(named("settings_valid", "1 if the settings are valid."), () => [[{}, Number(bridge.settingsValid)]]);
   gauge(named("paused", "1 if the settings are paused."), () => [[{}, Number(bridge.paused)]]);

@@ -1,17 +1,19 @@
 import type { Collection } from "../../shared/kube/client.js";
 import { isPaused, type KubeObject, keyOf, nameFromKey } from "../../shared/kube/objects.js";
+import { isInterrupted } from "../../shared/merge/hand-back.js";
 import { Routes, selected } from "../../shared/rules/routes.js";
 import type { Rule, Source, Watch } from "../../shared/rules/rule.js";
 import { collectionsOf, plannedTarget, writesOf } from "../../shared/rules/scope.js";
+import type { Attribution } from "./attribution.js";
 import { type Claim, Claims } from "./claims.js";
 import { digestOf, withoutSecretData } from "./digest.js";
-import type { FightBreaker } from "./fights.js";
 
 /** One collection as one rule remembers it. `update` gives the keys of the targets to look at. */
 export type Tracker = {
   collection: Collection;
   keys(): string[];
-  update(key: string, object: KubeObject | undefined): string[];
+  /** With `quietly`, a sweep follows, so the change need not be judged. */
+  update(key: string, object: KubeObject | undefined, quietly: boolean): string[];
 };
 
 /** `inputs` digests what the rule reads of the target, and `digest` that and all that it may write. */
@@ -29,19 +31,22 @@ export class RuleIndex {
 
   constructor(
     readonly rule: Rule,
-    manager: string,
+    private readonly manager: string,
     private readonly gone: (key: string) => void,
-    private readonly fights?: FightBreaker,
+    /** None where nothing is written, and so nothing can loop. */
+    private readonly attribution?: Attribution,
   ) {
     this.claims = new Claims(manager, rule.retires ?? []);
     this.routes = new Routes(rule);
     const { reads } = rule.target;
     this.tracked = withoutSecretData({ ...rule.target, reads: reads && [...reads, ...writesOf(rule)] });
     this.trackers = [
-      ...trackersOf(withoutSecretData(plannedTarget(rule)), this.targets, (key, object) =>
-        this.updateTarget(key, object),
+      ...trackersOf(withoutSecretData(plannedTarget(rule)), this.targets, (...change) =>
+        this.updateTarget(...change),
       ),
-      ...(rule.sources ?? []).flatMap((source, position) => this.trackSource(source, position)),
+      ...(rule.sources ?? []).flatMap((source, position) =>
+        source.immutable ? [] : this.trackSource(source, position),
+      ),
     ];
   }
 
@@ -54,7 +59,7 @@ export class RuleIndex {
     return [...new Set([...this.targets.keys(), ...this.routes.promised])];
   }
 
-  private updateTarget(key: string, object: KubeObject | undefined): string[] {
+  private updateTarget(key: string, object: KubeObject | undefined, quietly: boolean): string[] {
     const before = this.targets.get(key);
     const after = object && this.entryOf(object);
     if (before?.digest === after?.digest) return [];
@@ -69,13 +74,9 @@ export class RuleIndex {
       this.gone(key);
       return [];
     }
-    if (before && after && before.inputs !== after.inputs) return this.withNewInput([key]);
-    return (this.fights?.admit(key, before && this.claims.lost(before.claim, object)) ?? true) ? [key] : [];
-  }
-
-  private withNewInput(targets: string[]): string[] {
-    for (const key of targets) this.fights?.excuse(key);
-    return targets;
+    if (quietly || !this.attribution) return [key];
+    const revert = before && this.claims.lost(before.claim, object);
+    return this.attribution.targetChanged(key, object, revert, before?.inputs !== after?.inputs) ? [key] : [];
   }
 
   private mayCreate(key: string): boolean {
@@ -87,9 +88,14 @@ export class RuleIndex {
     const joins = this.joinsOf(object);
     const { target } = this.rule;
     const claim = this.claims.of(object);
-    const inputs = digestOf(object, { reads: target.reads ?? [] }, joins, isPaused(object));
+    const inputs = digestOf(object, withoutSecretData(target), joins, isPaused(object));
     // Ownership counts as well as values: a stale apply can claim a field without changing it.
-    return { digest: digestOf(object, this.tracked, inputs, claim.owned), inputs, joins, claim };
+    return {
+      digest: digestOf(object, this.tracked, inputs, claim.owned, isInterrupted(object, this.manager)),
+      inputs,
+      joins,
+      claim,
+    };
   }
 
   /** A target whose `of` throws is still delivered, so that its result says why. */
@@ -104,14 +110,16 @@ export class RuleIndex {
   private trackSource(source: Source, position: number): Tracker[] {
     const watch = withoutSecretData(source);
     const digests = new Map<string, number>();
-    return trackersOf(watch, digests, (key, object) => {
+    return trackersOf(watch, digests, (key, object, quietly) => {
       const seen = selected(source, object);
       const digest = seen && digestOf(seen, watch);
       if (digests.get(key) === digest) return [];
       if (digest === undefined) digests.delete(key);
       else digests.set(key, digest);
       const reach = this.routes.route(position, nameFromKey(key), seen);
-      return this.withNewInput(reach === "every" ? this.everyTarget() : reach);
+      if (quietly) return [];
+      const fed = reach === "every" ? this.everyTarget() : reach;
+      return this.attribution?.sourceChanged(watch, position, key, seen, fed) ?? fed;
     });
   }
 }

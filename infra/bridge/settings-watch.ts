@@ -1,6 +1,7 @@
 import { unwatchFile, watchFile } from "node:fs";
 import { hasStatus } from "../../shared/kube/errors.js";
 import { followObject } from "../../shared/kube/list-watch.js";
+import type { ObjectMeta } from "../../shared/kube/objects.js";
 import { CONFIG_MAP, type KubeObject } from "../../shared/kube/objects.js";
 import type { Settings } from "../../shared/rules/settings.js";
 import type { SettingsSource } from "../../shared/rules/settings-source.js";
@@ -8,9 +9,9 @@ import { messageOf } from "../../shared/support/errors.js";
 import type { WatchContext } from "./feed.js";
 
 export type SettingsListener = {
-  /** `missed` says that versions in between may have gone unseen. */
-  valid(settings: Settings, missed: boolean): void;
-  invalid(error: unknown, uid?: string): void;
+  /** `missed` says that versions in between may have gone unseen. `origin` is the ConfigMap, with no `uid` once it is gone. */
+  valid(settings: Settings, missed: boolean, origin?: ObjectMeta): void;
+  invalid(error: unknown, origin?: ObjectMeta): void;
 };
 
 const POLL_MS = 500;
@@ -38,9 +39,9 @@ export function watchSettings(
 
   function seen(configMap: KubeObject | undefined, missed: boolean): void {
     try {
-      listener.valid(source.from(configMap), missed);
+      listener.valid(source.from(configMap), missed, configMap?.metadata);
     } catch (error) {
-      listener.invalid(error, configMap?.metadata.uid);
+      listener.invalid(error, configMap?.metadata ?? source.ref);
     }
   }
   function failed(error: unknown): void {

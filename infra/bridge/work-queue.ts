@@ -3,6 +3,7 @@
  *
  * - a key waits once however often it is added, so memory is bounded by the number of keys;
  * - a key is in one batch at a time, and one that is added meanwhile is delivered again afterwards;
+ * - but a batch that is overdue gives up its place and its keys, so that one slow target holds up no other;
  * - a key is kept until its delivery is confirmed, and comes back with backoff if it is not;
  * - a lone change goes at once, since sweeps and fan-outs have a lane of their own.
  */
@@ -22,18 +23,26 @@ export type QueueOptions = {
   delivered?(latencyMs: number): void;
 };
 
+/** How long a batch may take before it is overdue, and how many overdue ones a lane bears. */
+const OVERDUE = { prompt: { ms: 1000, most: 32 }, bulk: { ms: 5000, most: 6 } };
+/** Keeps an event within its limit, however long the names. */
+const BATCH_CHARACTERS = 400_000;
+
+type Flight = { lane: Lane; keys: Map<string, number>; overdue: boolean; done?: Promise<void> };
+
 const FIRST_WAIT_MS = 500;
 const LONGEST_WAIT_MS = 30_000;
 
 export class WorkQueue {
   /** Each map holds the time at which its key was first added. */
   private readonly waiting = { prompt: new Map<string, number>(), bulk: new Map<string, number>() };
-  private readonly inFlight = new Map<string, number>();
+  /** The latest batch that has each key. */
+  private readonly inFlight = new Map<string, Flight>();
   private readonly backingOff = new Map<string, number>();
   private readonly again = new Map<string, Lane>();
   private readonly forgotten = new Set<string>();
   private readonly failures = new Map<string, number>();
-  private readonly running = { prompt: new Set<Promise<void>>(), bulk: new Set<Promise<void>>() };
+  private readonly flights = new Set<Flight>();
   private outages = 0;
   private state: "idle" | "scheduled" | "paused" | "stopped" = "idle";
 
@@ -45,7 +54,8 @@ export class WorkQueue {
 
   get oldestAgeMs(): number {
     let oldest = Date.now();
-    for (const keys of [this.waiting.prompt, this.waiting.bulk, this.inFlight, this.backingOff]) {
+    const flying = [...this.flights].map(({ keys }) => keys);
+    for (const keys of [this.waiting.prompt, this.waiting.bulk, ...flying, this.backingOff]) {
       for (const added of keys.values()) oldest = Math.min(oldest, added);
     }
     return Date.now() - oldest;
@@ -70,13 +80,16 @@ export class WorkQueue {
   /** Starts nothing more, and waits for what is in flight. */
   async stop(): Promise<void> {
     this.state = "stopped";
-    await Promise.all([...this.running.prompt, ...this.running.bulk]);
+    await Promise.all([...this.flights].map(({ done }) => done));
   }
 
   private enqueue(key: string, lane: Lane, now: number): void {
     const { prompt, bulk } = this.waiting;
+    this.forgotten.delete(key);
+    // A sweep has nothing new for a key that is still being worked on.
+    const flight = this.inFlight.get(key);
+    if (flight?.overdue && lane === "prompt") this.inFlight.delete(key);
     if (this.inFlight.has(key)) {
-      this.forgotten.delete(key);
       if (this.again.get(key) !== "prompt") this.again.set(key, lane);
     } else if (!prompt.has(key)) {
       const added = bulk.get(key) ?? this.backingOff.get(key) ?? now;
@@ -90,28 +103,42 @@ export class WorkQueue {
     if (this.state !== state) return;
     this.state = "idle";
     for (const lane of ["prompt", "bulk"] as const) {
-      while (this.waiting[lane].size > 0 && this.running[lane].size < this.options.concurrency[lane]) {
-        const delivery = this.deliver(this.take(lane), lane).finally(() => {
-          this.running[lane].delete(delivery);
-          this.add([], lane);
-        });
-        this.running[lane].add(delivery);
-      }
+      while (this.waiting[lane].size > 0 && this.hasRoomIn(lane)) this.launch(lane);
     }
   }
 
-  private take(lane: Lane): Map<string, number> {
-    const batch = new Map<string, number>();
+  private hasRoomIn(lane: Lane): boolean {
+    const own = [...this.flights].filter((flight) => flight.lane === lane);
+    const overdue = Math.min(OVERDUE[lane].most, own.filter((flight) => flight.overdue).length);
+    return own.length - overdue < this.options.concurrency[lane];
+  }
+
+  private launch(lane: Lane): void {
+    const flight: Flight = { lane, keys: new Map(), overdue: false };
+    let characters = 0;
     for (const [key, added] of this.waiting[lane]) {
-      if (batch.size === this.options.batchSize) break;
-      batch.set(key, added);
-      this.inFlight.set(key, added);
+      if (flight.keys.size === this.options.batchSize || characters > BATCH_CHARACTERS) break;
+      characters += key.length;
+      flight.keys.set(key, added);
+      this.inFlight.set(key, flight);
       this.waiting[lane].delete(key);
     }
-    return batch;
+    this.flights.add(flight);
+    const timer = setTimeout(() => {
+      flight.overdue = true;
+      const changed = [...flight.keys.keys()].filter((key) => this.again.get(key) === "prompt");
+      for (const key of changed) this.again.delete(key);
+      this.add(changed, "prompt");
+    }, OVERDUE[lane].ms).unref();
+    flight.done = this.deliver(flight).finally(() => {
+      clearTimeout(timer);
+      this.flights.delete(flight);
+      this.add([], lane);
+    });
   }
 
-  private async deliver(batch: Map<string, number>, lane: Lane): Promise<void> {
+  private async deliver(flight: Flight): Promise<void> {
+    const { keys: batch, lane } = flight;
     let failed: Set<string> | undefined;
     try {
       failed = new Set(await this.options.deliver([...batch.keys()]));
@@ -123,6 +150,8 @@ export class WorkQueue {
     const jitter = Math.random();
     const retries = new Map<number, string[]>();
     for (const [key, added] of batch) {
+      // It has been added again since, and is no longer this batch's.
+      if (this.inFlight.get(key) !== flight) continue;
       const changedMeanwhile = this.again.get(key);
       this.again.delete(key);
       this.inFlight.delete(key);

@@ -2,6 +2,8 @@ import { KubeClient } from "../../shared/kube/client.js";
 import type { ClusterOptions } from "../../shared/kube/kubeconfig.js";
 import { retrying } from "../../shared/kube/retry.js";
 import { camelCase } from "../../shared/rules/rule.js";
+import type { Settings } from "../../shared/rules/settings.js";
+import { whole } from "../../shared/rules/settings.js";
 import { SettingsSource } from "../../shared/rules/settings-source.js";
 import { InputError } from "../../shared/support/errors.js";
 import { didYouMean } from "../../shared/support/suggest.js";
@@ -22,20 +24,24 @@ export async function connect(options: ConnectOptions) {
   const client = clientFor(options);
   const functions = await loadFunctions(options);
   const settings = new SettingsSource(client, functions, settingsPlace(options.config));
-  if (settings.file) await settings.load();
+  if (settings.file) whole(await settings.load());
   await client.credentials.get();
   await traceIfAsked("kubegraft");
   return { client, settings, functions };
 }
 
-/** For a command that ends: an unreachable server or invalid settings is one error, not one for each function. */
-export async function connectAndLoad(options: ConnectOptions) {
+/** An unreachable server or invalid settings is one error, not one for each function. `judge` says how valid they must be. */
+export async function connectAndLoad(
+  options: ConnectOptions,
+  judge: (settings: Settings) => unknown = whole,
+) {
   const connection = await connect(options);
   const { client, settings } = connection;
   const loaded = await retrying(async () => {
     if (settings.file) await client.transport.call({ doing: "read the server's version", path: "/version" });
     return settings.load();
   });
+  judge(loaded);
   return { ...connection, loaded };
 }
 
@@ -44,6 +50,6 @@ export function functionNamed<F extends { name: string }>(typed: string, functio
   if (found) return found;
   const names = functions.map(({ name }) => name);
   throw new InputError(
-    `there is no function "${typed}"${didYouMean(typed, names)} The functions are ${names.join(", ")}`,
+    `there is no function "${typed}"${didYouMean(typed, names) || "."} The functions are ${names.join(", ")}`,
   );
 }

@@ -3,6 +3,7 @@
 import { Command } from "commander";
 import { runAndExit } from "./exit.js";
 import { asInstaller } from "./installer-command.js";
+import { refuseRepeats } from "./options.js";
 
-const program = asInstaller(new Command("nvcf-trust-bundle-install")).exitOverride();
+const program = refuseRepeats(asInstaller(new Command("nvcf-trust-bundle-install"))).exitOverride();
 void runAndExit(program.name(), () => program.parseAsync());

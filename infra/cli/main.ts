@@ -6,7 +6,16 @@ import manifest from "../../package.json" with { type: "json" };
 import { flushTraces } from "../../shared/support/tracing.js";
 import { runAndExit } from "./exit.js";
 import { asInstaller } from "./installer-command.js";
-import { wholeNumber, withBridge, withCluster, withFunctions, withOutput, withSettings } from "./options.js";
+import {
+  duration,
+  refuseRepeats,
+  wholeNumber,
+  withBridge,
+  withCluster,
+  withFunctions,
+  withOutput,
+  withSettings,
+} from "./options.js";
 
 const examples = (...lines: string[]) => `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
 
@@ -38,6 +47,10 @@ withOutput(withFunctions(program.command("check")))
 withOutput(withBridge(program.command("run")))
   .description("watch the cluster and run the functions, in one process")
   .option("--once", "sweep everything once, print the results and exit")
+  .option("--approve", "with --once: let this sweep's removals go, whatever maxRemovals says")
+  .hook("preAction", (command) => {
+    if (command.opts().approve && !command.opts().once) command.error("error: --approve goes with --once");
+  })
   .addHelpText("after", examples("kubegraft run --once --config settings.yaml", "kubegraft run --resync 5m"))
   .action(async (options) =>
     options.once
@@ -93,14 +106,35 @@ withOutput(withSettings(program.command("diff")))
   .addHelpText("after", "\nExit codes, as for kubectl diff: 0 for no changes, 1 for some, 2 for any trouble.")
   .action(async (options) => (await import("./commands/sweep.js")).diff(options));
 
+withOutput(withSettings(program.command("status")))
+  .description("count each function's targets that are right, pending, rejected and held")
+  .option("--wait", "look again until all are right")
+  .addOption(
+    new Option("--timeout <duration>", "how long to wait").argParser(duration).default(300_000, "5m"),
+  )
+  .addHelpText("after", "\nExit codes: 0 if all are right, 1 if not, 2 for invalid settings.")
+  .action(async (options) => (await import("./commands/status.js")).status(options));
+
+withOutput(withSettings(program.command("approve")))
+  .description("show the removals that a function's brake holds, and let them go")
+  .argument("<function>", "such as namespace-metadata")
+  .action(async (name, options) => (await import("./commands/approve.js")).approve(name, options));
+
 withOutput(withCluster(program.command("owners")))
   .description("show who owns each field of an object; it needs no settings and no install")
-  .argument("<kind/name>", "in any of kubectl's forms, such as deploy/web")
-  .option("-n, --namespace <name>", "the object's namespace")
-  .option("-w, --watch", "then print each change, and who made it")
+  .argument("<kind[/name]>", "in any of kubectl's forms, such as deploy/web, or deploy for all of that kind")
+  .option("-n, --namespace <name>", "the namespace")
+  .addOption(new Option("-A, --all-namespaces", "a kind in every namespace").conflicts("namespace"))
+  .option("-l, --selector <labels>", "only objects of the kind with these labels, such as team=ml")
+  .option("-w, --watch", "print each change, and who made it")
+  .option("--erased", "with --watch: only the writes that removed a field which another manager held")
   .addHelpText(
     "after",
-    examples("kubegraft owners namespace/ml", "kubegraft owners deploy/web -n shop --watch"),
+    examples(
+      "kubegraft owners namespace/ml",
+      "kubegraft owners deploy/web -n shop --watch",
+      "kubegraft owners deploy -A --watch --erased",
+    ),
   )
   .action(async (subject, options) => (await import("./commands/owners.js")).owners(subject, options));
 
@@ -129,5 +163,7 @@ program
   .action(async (files, options) => (await import("./commands/types.js")).types(files, options));
 
 asInstaller(program.command("install-trust-bundle"));
+
+for (const command of program.commands) refuseRepeats(command);
 
 await runAndExit("kubegraft", () => program.parseAsync().finally(flushTraces));

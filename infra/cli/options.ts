@@ -58,7 +58,7 @@ export function withBridge(command: Command): Command {
 const DAY_MS = 86_400_000;
 
 /** Go's form, as Kubernetes users write it: `90s`, `10m`, `1h30m`. */
-function duration(text: string): number {
+export function duration(text: string): number {
   const parts = /^(\d+(\.\d+)?(ms|s|m|h))+$/.test(text) ? (text.match(/[\d.]+[a-z]+/g) ?? []) : [];
   // The pattern above admits only forms that `ms` reads.
   const total = parts.reduce((sum, part) => sum + ms(part as ms.StringValue), 0);
@@ -71,4 +71,18 @@ export function wholeNumber(least: number, most: number) {
     if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
     throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
   };
+}
+
+/** Commander would take the last of two values for one flag, and drop the other in silence. */
+export function refuseRepeats(command: Command): Command {
+  for (const option of command.options.filter(
+    (each) => each.required && !each.description.endsWith("(repeatable)"),
+  )) {
+    let first: string | undefined;
+    command.on(`option:${option.name()}`, (value: string) => {
+      first ??= value;
+      if (value !== first) command.error(`error: option '${option.long}' takes one value, and was given two`);
+    });
+  }
+  return command;
 }

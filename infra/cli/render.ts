@@ -9,7 +9,8 @@ import {
 } from "../../shared/engine/report.js";
 import { describe } from "../../shared/kube/objects.js";
 import type { Section, Settings } from "../../shared/rules/settings.js";
-import { printable } from "../../shared/support/display.js";
+import { removalLimitOf } from "../../shared/rules/settings.js";
+import { counted, printable } from "../../shared/support/display.js";
 import { coloursFor } from "../hosts/logger.js";
 
 const { bold, dim, green, red, yellow } = coloursFor(process.stdout);
@@ -56,6 +57,26 @@ export function lineOf({ path, from, to, takenFrom }: Change): string {
   return yellow(printable(`~ ${path}: ${old} -> ${next}`)) + taken;
 }
 
+/** What a dry run would take away, and what the brake would say to that. */
+export function printRemovals({ function: name, removals }: Report, section: Section): void {
+  const { targets = 0, held = 0 } = removals ?? {};
+  const limit = removalLimitOf(section);
+  const verdict =
+    held > 0
+      ? `the brake would hold ${held === targets ? "them" : held} (maxRemovals: ${limit}), until: kubegraft approve ${name}`
+      : limit !== undefined
+        ? `that would not be held (maxRemovals: ${limit})`
+        : `that would not be held, ${section.mode === "release" ? "as a release never is" : "since maxRemovals is not set"}`;
+  const line = `${counted(targets, "target")} would lose something${targets > 0 ? `; ${verdict}` : ""}`;
+  console.log(`  ${targets > 0 ? yellow(line) : dim(line)}`);
+}
+
+/** What a section says that is valid, and probably a mistake. */
+export function printDoubts({ sections }: Settings): void {
+  for (const { warnings } of sections.values())
+    for (const warning of warnings) console.error(`warning: ${printable(warning)}`);
+}
+
 export function exitCodeOf(reports: Report[]): number {
   return reports.some(({ results }) => results.some(needsAttention)) ? 1 : 0;
 }
@@ -78,7 +99,7 @@ export function noteObserving(section: Section | undefined): void {
     console.error(`${section.definition.name} is in mode: observe, so it writes nothing.`);
 }
 
-/** A preview works under the brake, so its report does not show it. */
+/** A preview works under a pause, so its report does not show it. */
 export function notePaused({ paused }: Settings): void {
   if (paused) console.error("The settings are paused. This is what lifting that would do.");
 }

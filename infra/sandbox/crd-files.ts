@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { kindName } from "../../shared/kube/names.js";
-import { fieldOf, formatPath } from "../../shared/merge/paths.js";
+import { fieldOf, formatPath, isFields } from "../../shared/merge/paths.js";
 import { InputError } from "../../shared/support/errors.js";
 import { fileLabel, MIB, readTextFile } from "../../shared/support/files.js";
 import { checked } from "../../shared/support/issues.js";
@@ -58,6 +58,16 @@ const crd = z.looseObject({
 
 export type Crd = z.infer<typeof crd>;
 
+/** As for the server, a key with no value is not there. */
+function withoutUnset(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutUnset);
+  if (!isFields(value)) return value;
+  const set = Object.entries(value).filter(([, child]) => child !== null);
+  return Object.fromEntries(
+    set.map(([key, child]) => [key, key === "default" ? child : withoutUnset(child)]),
+  );
+}
+
 /** The CRDs in a file of documents or Lists. Other objects, as in an install bundle, are passed over. */
 export async function readCrdFile(path: string): Promise<Crd[]> {
   const where = fileLabel(path);
@@ -67,7 +77,7 @@ export async function readCrdFile(path: string): Promise<Crd[]> {
     return (Array.isArray(items) ? items : [document])
       .filter((item) => fieldOf(item, "kind") === "CustomResourceDefinition")
       .map((item) => {
-        const result = checked(crd, item);
+        const result = checked(crd, withoutUnset(item));
         if (result.ok) return result.data;
         throw yamlError(where, node.line, `in this CRD, ${formatPath(result.path)} ${result.problem}`);
       });

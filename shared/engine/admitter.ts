@@ -20,6 +20,8 @@ const RETRY_MS = 2500;
 
 /** Runs an admission function. A pod that cannot be judged is denied with the cause, since it could not be mended later. */
 export class Admitter {
+  private lastGood?: Settings;
+
   constructor(
     private readonly definition: AdmissionDefinition,
     private readonly context: { client: KubeClient; settings: SettingsSource },
@@ -41,7 +43,7 @@ export class Admitter {
   private async judge(pod: Pod): Promise<Admission> {
     const reader = new LiveReader(this.context.client, pLimit(8));
     // The sources are read beside the settings, on the guess that those are as they were last time.
-    const guessed = this.ruleIn(this.context.settings.latest)?.rule.sources ?? [];
+    const guessed = this.ruleIn(this.lastGood)?.rule.sources ?? [];
     for (const source of guessed) readsFor(guessed, pod, reader)(source).catch(() => {});
 
     const current = this.ruleIn(await this.loadSettings());
@@ -57,14 +59,21 @@ export class Admitter {
     return { patch: [], warnings: [warning] };
   }
 
-  /** A typo in the settings should not stop every worker, so the last good ones stand in. */
-  private loadSettings(): Promise<Settings> {
-    const { settings } = this.context;
-    return settings.load().catch((error: unknown) => {
-      if (!(error instanceof InputError) || !settings.latest) throw error;
+  /** A typo in the settings should not stop every worker, so the last good section stands in. */
+  private async loadSettings(): Promise<Settings> {
+    try {
+      const settings = await this.context.settings.load();
+      const fault = settings.faults.find(
+        ({ definition }) => definition?.settings === this.definition.settings,
+      );
+      if (fault) throw fault.error;
+      this.lastGood = settings;
+      return settings;
+    } catch (error) {
+      if (!(error instanceof InputError) || !this.lastGood) throw error;
       this.log.warn({ function: this.definition.name }, `${error.message}; using the last good settings`);
-      return settings.latest;
-    });
+      return this.lastGood;
+    }
   }
 
   private ruleIn(settings: Settings | undefined) {

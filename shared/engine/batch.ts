@@ -1,108 +1,165 @@
-import { isTransient } from "../kube/errors.js";
+/**
+ * One rule's targets, side by side. Each is read, decided, written and retried by itself, so one that is slow or bad
+ * delays no other. They share only their reads, and the brake's verdict on their removals.
+ */
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Ref } from "../kube/objects.js";
-import { retrying, waitAskedBy } from "../kube/retry.js";
+import { retrying } from "../kube/retry.js";
 import type { FieldChange } from "../merge/draft.js";
-import { formatPath } from "../merge/paths.js";
 import type { Rule } from "../rules/rule.js";
 import { plannedTarget } from "../rules/scope.js";
+import { DeadlineError } from "./deadline.js";
+import type { Decision, Write } from "./decide.js";
 import { decide } from "./decide.js";
+import { Gate } from "./gate.js";
 import type { Job } from "./job.js";
+import { lossIn } from "./loss.js";
 import type { Reader } from "./reader.js";
-import { type Result, reportedChange, resultOfError, untouched } from "./report.js";
-import { recordWarning } from "./warnings.js";
+import type { Outcome, Result } from "./report.js";
+import { capped, reportedChange, resultOfError, untouched } from "./report.js";
+import { Secrecy, seesSecrets } from "./secrecy.js";
+import { asStoredIn } from "./stored.js";
 import { write } from "./write.js";
 
-type Task = { ref: Ref; stored: FieldChange[]; result?: Result };
+export type Batch = {
+  /** Never rejects. */
+  results: Promise<Result[]>;
+  /** All is done, or only stragglers are left, so what comes next may start. */
+  quiet: Promise<unknown>;
+};
 
-/**
- * Reconciles one rule's targets side by side, and never throws. Those that met transient trouble go round
- * again together, from a fresh read; the rest are done.
- */
-export async function reconcileBatch(
-  job: Job,
-  rule: Rule,
-  refs: Ref[],
-  firstReader: Reader,
-): Promise<Result[]> {
-  const tasks = refs.map((ref): Task => ({ ref, stored: [] }));
-  let pending = tasks;
+/** This long with no target finishing, the rest are stragglers. A write that takes this long gives up its turn. */
+const STRAGGLER_MS = 2000;
 
-  async function round(attempt: number): Promise<void> {
-    const reader = attempt === 1 ? firstReader : job.newReader();
-    const setbacks = new Map<Task, unknown>();
-    await Promise.all(
-      pending.map(async (task) => {
-        task.result = await reconcile(job, rule, task, { reader, attempt }).catch((error: unknown) => {
-          if (isTransient(error)) setbacks.set(task, error);
-          return resultOfError(task.ref, error);
-        });
-      }),
-    );
-    pending = [...setbacks.keys()];
-    if (pending.length > 0)
-      throw [...setbacks.values()].reduce((a, b) => (waitAskedBy(b) > waitAskedBy(a) ? b : a));
-  }
+type Shared = {
+  job: Job;
+  rule: Rule;
+  gate: Gate;
+  secretive: boolean;
+  readerFor(attempt: number): Promise<Reader>;
+};
 
-  // Each task's result already holds the error that outlasted the retries.
-  await retrying(round, job.deadline).catch(() => {});
-  if (!job.preview)
-    await Promise.all(tasks.map(({ result }) => result && warnIfRejected(job, rule, result, firstReader)));
-  return tasks.flatMap(({ ref, stored, result }) => {
-    if (!result) return [];
-    const outcome = result.outcome === "unchanged" && stored.length > 0 ? "patched" : result.outcome;
-    return { ...result, outcome, changes: stored.map((change) => reportedChange(ref, change)) };
+export function startBatch(job: Job, rule: Rule, refs: Ref[], firstReader: Reader): Batch {
+  let next: Promise<Reader> | undefined;
+  const shared: Shared = {
+    job,
+    rule,
+    gate: new Gate(job, refs.length),
+    secretive: seesSecrets(rule),
+    // Targets that try again at about the same time are still read by the page.
+    async readerFor(attempt) {
+      if (attempt === 1) return firstReader;
+      next ??= sleep(refs.length > 1 ? 10 * attempt : 0).then(() => {
+        next = undefined;
+        return job.newReader();
+      });
+      return next;
+    },
+  };
+
+  let timer: NodeJS.Timeout | undefined;
+  const stalled = new Promise((resolve) => {
+    timer = setTimeout(resolve, STRAGGLER_MS);
   });
+  const results = Promise.all(refs.map((ref) => reconcile(shared, ref).finally(() => timer?.refresh())))
+    .finally(() => clearTimeout(timer))
+    .finally(() => shared.gate.close());
+  return { results, quiet: Promise.race([results, stalled]) };
 }
 
-async function reconcile(
-  job: Job,
-  rule: Rule,
-  { ref, stored }: Task,
-  { reader, attempt }: { reader: Reader; attempt: number },
-): Promise<Result> {
-  const { limit, preview, deadline } = job;
-  const decision = await decide(job, rule, ref, reader);
-  if (decision.outcome === "skipped") return untouched(ref, "skipped", decision.reason);
+/** One target, through all its attempts. */
+type Task = {
+  ref: Ref;
+  stored: FieldChange[];
+  warnings: string[];
+  uid?: string;
+  wasRead?: true;
+  secrecy?: Secrecy;
+};
+
+async function reconcile(shared: Shared, ref: Ref): Promise<Result> {
+  const { job, rule } = shared;
+  const secrecy = shared.secretive ? new Secrecy(rule) : undefined;
+  const task: Task = { ref, stored: [], warnings: [], secrecy };
+  let failure: unknown;
+  const last = await retrying((attempt) => tryOnce(shared, task, attempt), job.deadline).catch(
+    (error: unknown) => {
+      failure = error;
+      return secrecy?.explain(ref, error) ?? resultOfError(ref, error);
+    },
+  );
+
+  const outcome = last.outcome === "unchanged" && task.stored.length > 0 ? "patched" : last.outcome;
+  const plain = capped({ ...last, outcome, warnings: [...last.warnings, ...task.warnings] });
+  const result = secrecy?.concealed(plain, task.stored) ?? {
+    ...plain,
+    changes: task.stored.map((change) => reportedChange(ref, change)),
+  };
+  // A reference that cannot even be read may be forged, and a forged event must cost no write.
+  if (outcome === "rejected" && !result.held && task.wasRead && !job.preview && Date.now() < job.deadline)
+    await job.limit(() => job.warnOfRejection(result, task.uid, failure));
+  return result;
+}
+
+async function tryOnce({ job, rule, gate, readerFor }: Shared, task: Task, attempt: number): Promise<Result> {
+  const { ref, secrecy } = task;
+  let decision: Decision;
+  try {
+    const fresh = await readerFor(attempt);
+    const reader = secrecy?.watching(fresh) ?? fresh;
+    const found = await reader.get(plannedTarget(rule), ref);
+    Object.assign(task, { wasRead: true, uid: found?.metadata.uid });
+    decision = await decide(job, rule, { ref, found }, reader, (part) => secrecy?.learn(ref, part));
+  } finally {
+    // By then a removal has joined the others at the gate.
+    if (attempt === 1) queueMicrotask(() => gate.decided());
+  }
+  if (decision.outcome === "skipped")
+    return { ...untouched(ref, "skipped", decision.reason), warnings: [...(decision.warnings ?? [])] };
   const { changes, warnings } = decision.plan;
   const result: Result = { target: ref, outcome: decision.outcome, changes: [], warnings };
   if (decision.outcome === "unchanged") return result;
 
-  if (preview) {
-    preview.record(ref, decision.outcome, changes);
-    stored.push(...changes);
+  const loss = lossIn(ref, decision);
+  if (job.preview) {
+    job.preview.record(ref, decision.outcome, changes);
+    if (loss) job.losses.push(loss);
+    task.stored = task.stored.concat(changes);
     return result;
   }
-  return limit(async () => {
-    if (Date.now() > deadline)
-      return untouched(ref, "failed", "the request's deadline passed before its turn");
-    const outcome = await write(job, decision, {
-      number: attempt,
-      stored: (done) => void stored.push(...done),
-    });
-    const ignored = outcome === "unchanged" ? changes.filter((change) => !stored.includes(change)) : [];
-    for (const { path } of ignored)
-      warnings.push(
-        `the server did not store ${formatPath(path)} as sent; an admission policy may be changing it`,
-      );
-    return { ...result, outcome };
+  const ready = decision;
+  const send = () => inTurn(job, () => writeInTime(job, ready, task, attempt));
+  const outcome = await (loss ? gate.pass(loss, send) : send());
+  return typeof outcome === "string"
+    ? { ...result, outcome }
+    : { ...untouched(ref, "rejected", outcome.held), held: true };
+}
+
+function writeInTime(job: Job, decision: Write, task: Task, number: number): Promise<Outcome> {
+  if (Date.now() > job.deadline) throw new DeadlineError("the request's deadline passed before its turn");
+  return write(job, decision, {
+    number,
+    stored(changes, object) {
+      const stored = object ? asStoredIn(object, changes, decision.schema) : { changes, warnings: [] };
+      task.stored = task.stored.concat(stored.changes);
+      task.warnings = task.warnings.concat(stored.warnings);
+      return stored.changes.length > 0 || changes.length === 0;
+    },
   });
 }
 
-async function warnIfRejected(
-  job: Job,
-  rule: Rule,
-  { target, outcome, reason = "" }: Result,
-  reader: Reader,
-): Promise<void> {
-  if (outcome !== "rejected" || Date.now() > job.deadline) return;
-  // A reference that cannot even be read may be forged, and a forged event must cost no write.
-  const read = await reader.get(plannedTarget(rule), target).then(
-    (live) => ({ uid: live?.metadata.uid }),
-    () => undefined,
-  );
-  if (!read) return;
-  const component = `kubegraft-${job.section.definition.name}`;
-  await job.limit(() =>
-    recordWarning(job, { about: target, ...read, reason: "Rejected", message: reason, component }),
-  );
+/** Waits for a turn among the requests in flight, and holds it until the work is done or has proved slow. */
+function inTurn<T>({ limit }: Job, work: () => Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    void limit(
+      () =>
+        new Promise<void>((release) => {
+          const timer = setTimeout(release, STRAGGLER_MS);
+          Promise.resolve()
+            .then(work)
+            .then(resolve, reject)
+            .finally(() => release(clearTimeout(timer)));
+        }),
+    );
+  });
 }

@@ -1,17 +1,19 @@
 /** Read, want, compare: everything about one target up to the write. */
 
 import { FINALIZERS } from "../kube/metadata-keys.js";
-import type { Ref } from "../kube/objects.js";
+import type { KubeObject, Ref } from "../kube/objects.js";
 import { isPaused, PAUSED } from "../kube/objects.js";
 import { holdsNothing } from "../merge/emptiness.js";
 import { appliedTree, subtreeAt } from "../merge/ownership.js";
+import { isFields } from "../merge/paths.js";
 import type { Plan } from "../merge/plan.js";
 import { writes } from "../merge/plan.js";
 import type { Schema } from "../merge/schema.js";
 import type { Rule, Want } from "../rules/rule.js";
-import { impliesTargets, mustExist, plannedTarget } from "../rules/scope.js";
+import { impliesTargets, isExpected, mustExist } from "../rules/scope.js";
 import { checkWant } from "../rules/want-check.js";
 import { InputError } from "../support/errors.js";
+import { inTime } from "./deadline.js";
 import type { Job } from "./job.js";
 import type { Prepared } from "./prepare.js";
 import { prepare } from "./prepare.js";
@@ -21,17 +23,28 @@ import { readsFor } from "./reads.js";
 import { changesNothing } from "./write.js";
 
 export type Write = Prepared & { outcome: "created" | "patched" | "deleted" };
-export type Decision = Write | { outcome: "unchanged"; plan: Plan } | { outcome: "skipped"; reason: string };
+export type Decision =
+  | Write
+  | { outcome: "unchanged"; plan: Plan }
+  | { outcome: "skipped"; reason: string; warnings?: readonly string[] };
 
-const GONE: Decision = { outcome: "skipped", reason: "it does not exist" };
+const GONE = { outcome: "skipped", reason: "it does not exist" } as const;
+const MISSING = "the settings name it, so check its spelling, or create it";
 const TERMINATING: Decision = { outcome: "skipped", reason: "it is terminating" };
 
-/** Throws an `InputError` where a person must act. */
-export async function decide(job: Job, rule: Rule, ref: Ref, reader: Reader): Promise<Decision> {
+/** Throws an `InputError` where a person must act. `heard` gets each part of what is wanted, before it is judged. */
+export async function decide(
+  job: Job,
+  rule: Rule,
+  { ref, found }: { ref: Ref; found?: KubeObject },
+  reader: Reader,
+  heard: (part: unknown) => void,
+): Promise<Decision> {
   const { mode, fieldManager: manager, onConflict, onRelease } = job.section;
   const releasing = mode === "release";
-  const found = await reader.get(plannedTarget(rule), ref);
-  if (!found && (releasing || !(mustExist(rule, ref) || impliesTargets(rule)))) return GONE;
+  if (!found && (releasing || !(mustExist(rule, ref) || impliesTargets(rule)))) {
+    return !releasing && isExpected(rule, ref) ? { ...GONE, warnings: [MISSING] } : GONE;
+  }
   const live = found ?? blankObject(ref);
   const terminating = Boolean(live.metadata.deletionTimestamp);
   // Of all our fields, only a finalizer matters to an object that is on its way out.
@@ -39,11 +52,12 @@ export async function decide(job: Job, rule: Rule, ref: Ref, reader: Reader): Pr
   if (isPaused(live)) return { outcome: "skipped", reason: `it is paused by the annotation ${PAUSED}` };
 
   const read = readsFor(rule.sources ?? [], live, reader);
-  const want: Want = await (releasing
-    ? (rule.release?.(live, read) ?? { fields: {} })
-    : rule.want(live, read));
+  const want: Want = await inTime(read, (timed) =>
+    releasing ? (rule.release?.(live, timed) ?? { fields: {} }) : rule.want(live, timed),
+  );
+  for (const part of Object.values(isFields(want) ? want : {})) heard(part);
   checkWant(want);
-  if ("keep" in want) return { outcome: "skipped", reason: want.keep };
+  if ("keep" in want) return { outcome: "skipped", reason: want.keep, warnings: want.warnings };
   if ("reject" in want) throw new InputError(want.reject);
 
   const { add, defaults, retire } = want;
@@ -58,7 +72,7 @@ export async function decide(job: Job, rule: Rule, ref: Ref, reader: Reader): Pr
     onRelease,
   });
   const { plan } = prepared;
-  plan.warnings.unshift(...(want.warnings ?? []));
+  plan.warnings = [...(want.warnings ?? []), ...plan.warnings];
 
   if (!found) return writes(plan) || mustExist(rule, ref) ? { ...prepared, outcome: "created" } : GONE;
   if (!writes(plan)) return terminating ? TERMINATING : { outcome: "unchanged", plan };

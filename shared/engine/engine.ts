@@ -5,14 +5,20 @@ import { retrying } from "../kube/retry.js";
 import { camelCase } from "../rules/rule.js";
 import { declares, plannedTarget, watchesOf } from "../rules/scope.js";
 import type { Section } from "../rules/settings.js";
+import { removalLimitOf, sectionIn } from "../rules/settings.js";
 import type { SettingsSource } from "../rules/settings-source.js";
 import { type Logger, silent } from "../support/log.js";
 import { traced } from "../support/tracing.js";
+import { ALL_CLEAR } from "./brake.js";
+import { FunctionState } from "./function-state.js";
 import type { Job } from "./job.js";
+import type { Ledger, Loss } from "./ledger.js";
+import { approving, reserved } from "./ledger.js";
 import { LiveReader } from "./live-reader.js";
 import { followRules, type Halt, notOurs, reconcileNamed } from "./passes.js";
 import { Preview } from "./preview.js";
 import type { Reader } from "./reader.js";
+import type { Removals } from "./report.js";
 import { logReport, needsAttention, type Report, type Result, resultsOf, untouched } from "./report.js";
 
 export type Trigger = { traceparent?: string } & (
@@ -20,13 +26,17 @@ export type Trigger = { traceparent?: string } & (
       /** The bridge names `targets`. People and other tools name what `changed`, and the rules are followed from there. */
       type: "targets" | "changed";
       refs: Ref[];
+      /** The sender's references that name no object. Each costs only itself. */
+      unreadable?: Result[];
     }
-  | { type: "sweep"; refs?: undefined }
+  | { type: "sweep"; refs?: undefined; unreadable?: undefined }
 );
 
 export type InvokeOptions = {
   /** Makes it a dry run. Share one between invocations so that each sees what the earlier ones planned. */
   preview?: Preview;
+  /** A person has let this invocation's removals go, so the brake is not asked. */
+  approved?: boolean;
   /** No retry or write starts after this time. */
   deadline?: number;
   progress?(done: number, found: number): void;
@@ -38,6 +48,8 @@ const ALL_PAUSED = `all writes are paused by ${PAUSED} on the settings`;
 
 /** Runs functions. Every decision rests on reads made after the invocation began. */
 export class Engine {
+  private readonly states = new Map<string, FunctionState>();
+
   constructor(
     readonly client: KubeClient,
     readonly settings: SettingsSource,
@@ -62,12 +74,40 @@ export class Engine {
             results: resultsOf({ results: [], troubles: [{ error }] }, this.settings.ref),
           }),
         );
+        report.results = [...(trigger.unreadable ?? []), ...report.results];
         const trouble = report.results.find(needsAttention);
         if (trouble) span.fail(trouble.reason ?? trouble.outcome);
         logReport(this.log, report);
         return report;
       },
     );
+  }
+
+  /** Lets these losses go when the function next meets them, and lifts the hold on any other. */
+  approve({ definition, revision }: Section, losses: readonly Loss[]): Promise<void> {
+    return this.stateOf(definition.name).ledger.replace(approving(losses, revision, Date.now()));
+  }
+
+  private stateOf(name: string): FunctionState {
+    const { client, log, settings } = this;
+    const state =
+      this.states.get(name) ?? new FunctionState(name, { client, log, settingsRef: settings.ref });
+    this.states.set(name, state);
+    return state;
+  }
+
+  /** What the brake would do with a preview's losses, had they come as one batch. */
+  private async removalsIn({ section, losses }: Job): Promise<Removals> {
+    const [maxRemovals, targets] = [removalLimitOf(section), losses.length];
+    if (maxRemovals === undefined) return { targets, held: 0 };
+    // One who may not read the ledger still learns what the limit alone would do.
+    const ledger = await this.stateOf(section.definition.name)
+      .ledger.read()
+      .catch((): Ledger => ({ removed: {} }));
+    return {
+      targets,
+      held: reserved(ledger, losses, { ...section, maxRemovals, now: Date.now() }).held.length,
+    };
   }
 
   /** A long sweep must still heed a pause, and must not outlive the settings that it began with. */
@@ -83,13 +123,13 @@ export class Engine {
 
   private async run(name: string, trigger: Trigger, options: InvokeOptions): Promise<Report> {
     const { deadline = Infinity, progress } = options;
-    const { client, settings, log } = this;
+    const { client, settings } = this;
     const limit = pLimit(REQUESTS_IN_FLIGHT);
     const early = new LiveReader(client, limit);
     if (trigger.type === "targets") prefetch(settings.latest?.sections.get(name), trigger.refs, early);
 
-    const { sections, paused } = await retrying(() => this.settings.load(), deadline);
-    const section = sections.get(name);
+    const loaded = await retrying(() => this.settings.load(), deadline);
+    const section = sectionIn(loaded, name);
     const preview = options.preview ?? (section?.mode === "observe" ? new Preview() : undefined);
     const report = (results: Result[]): Report => ({
       function: name,
@@ -100,20 +140,49 @@ export class Engine {
       report((trigger.refs ?? [settings.ref]).map((ref) => untouched(ref, "skipped", reason)));
     if (!section) return skipAll(`the function is off: the settings have no ${camelCase(name)} section`);
     // A preview still works under a pause, to show what lifting it would do.
-    if (paused && !preview) return skipAll(ALL_PAUSED);
+    if (loaded.paused && !preview) return skipAll(ALL_PAUSED);
 
     const previewed = (reader: Reader) => preview?.over(reader) ?? reader;
     const newReader = () => previewed(new LiveReader(client, limit));
-    const job: Job = { client, limit, newReader, preview, section, deadline, log };
+    const state = this.stateOf(name);
+    const job: Job = {
+      client,
+      limit,
+      newReader,
+      preview,
+      section,
+      deadline,
+      losses: preview?.lossesOf(name) ?? [],
+      clear: async (losses) =>
+        options.approved
+          ? ALL_CLEAR
+          : state.brake.clear(section, losses, (...said) => state.warn(loaded, ...said)),
+      warnOfRejection: (...rejection) => state.warnOfRejection(loaded, ...rejection),
+    };
     const refs = await withTrueScope(trigger.refs ?? [], job);
-    if (trigger.type === "targets") return report(await reconcileNamed(job, refs, previewed(early)));
+    const results =
+      trigger.type === "targets"
+        ? await reconcileNamed(job, refs, previewed(early))
+        : await this.follow(job, trigger.type === "sweep" ? "all" : refs, progress);
+    return { ...report(results), ...(job.losses.length > 0 && { removals: await this.removalsIn(job) }) };
+  }
 
+  private async follow(
+    job: Job,
+    changed: Ref[] | "all",
+    progress: InvokeOptions["progress"],
+  ): Promise<Result[]> {
+    const { ref: settings } = this.settings;
     // Every target depends on the settings.
-    const others = refs.filter((ref) => idOf(ref) !== idOf(settings.ref));
-    const changed = trigger.type === "sweep" || others.length < refs.length ? "all" : refs;
-    const findings = await followRules(job, changed, { progress, halt: () => this.haltOf(job) });
-    const undeclared = others.filter((ref) => !isDeclared(section, ref));
-    return report([...undeclared.map(notOurs), ...resultsOf(findings, settings.ref)]);
+    const others = (changed === "all" ? [] : changed).filter((ref) => idOf(ref) !== idOf(settings));
+    const oversight = { progress, halt: () => this.haltOf(job) };
+    const findings = await followRules(
+      job,
+      changed === "all" || others.length < changed.length ? "all" : changed,
+      oversight,
+    );
+    const undeclared = others.filter((ref) => !isDeclared(job.section, ref));
+    return [...undeclared.map(notOurs), ...resultsOf(findings, settings)];
   }
 }
 

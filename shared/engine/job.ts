@@ -1,9 +1,11 @@
 import type { LimitFunction } from "p-limit";
 import type { KubeClient } from "../kube/client.js";
 import type { Section } from "../rules/settings.js";
-import type { Logger } from "../support/log.js";
+import type { Clearance } from "./brake.js";
+import type { Loss } from "./ledger.js";
 import type { Preview } from "./preview.js";
 import type { Reader } from "./reader.js";
+import type { Result } from "./report.js";
 
 /** One invocation's context. With a `preview`, writes go there and not to the cluster. */
 export type Job = {
@@ -14,6 +16,10 @@ export type Job = {
   /** A reader that remembers nothing yet. */
   newReader(): Reader;
   preview?: Preview;
+  /** What the targets of a preview would lose. */
+  losses: Loss[];
+  /** Asks the brake. */
+  clear(losses: Loss[]): Promise<Clearance>;
   deadline: number;
-  log: Logger;
+  warnOfRejection(result: Result, uid: string | undefined, error: unknown): Promise<void>;
 };

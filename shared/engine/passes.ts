@@ -5,7 +5,8 @@ import { retrying } from "../kube/retry.js";
 import type { Rule } from "../rules/rule.js";
 import { declares } from "../rules/scope.js";
 import { messageOf } from "../support/errors.js";
-import { reconcileBatch } from "./batch.js";
+import type { Batch } from "./batch.js";
+import { startBatch } from "./batch.js";
 import type { Job } from "./job.js";
 import type { Reader } from "./reader.js";
 import type { Findings, Trouble } from "./report.js";
@@ -25,15 +26,21 @@ export async function reconcileNamed(job: Job, refs: Ref[], early: Reader): Prom
   const results = refs
     .filter((ref) => !job.section.rules.some(({ target }) => declares(target, ref)))
     .map(notOurs);
-  let reader = early;
+  const batches: Batch[] = [];
   for (const rule of job.section.rules) {
     const own = refs.filter((ref) => declares(rule.target, ref));
     if (own.length === 0) continue;
-    results.push(...(await reconcileBatch(job, rule, refsOf(rule, own.map(keyOf)), reader)));
-    // The next rule may read what this one wrote.
-    reader = job.newReader();
+    // This rule may read what the last one wrote.
+    const batch = startBatch(
+      job,
+      rule,
+      refsOf(rule, own.map(keyOf)),
+      batches.length > 0 ? job.newReader() : early,
+    );
+    batches.push(batch);
+    await batch.quiet;
   }
-  return results;
+  return [...results, ...(await Promise.all(batches.map((batch) => batch.results))).flat()];
 }
 
 /** Why the rest of a sweep is not done. */
@@ -48,28 +55,36 @@ export async function followRules(
   changed: Ref[] | "all",
   { progress, halt }: Oversight,
 ): Promise<Findings> {
-  const results: Result[] = [];
+  const started: (Promise<Result[]> | Result[])[] = [];
+  let targets: Ref[] = [];
   const troubles: Trouble[] = [];
   let halted: Halt | undefined;
   for (const rule of job.section.rules) {
     const find = () =>
       changed === "all"
         ? everyTarget(rule, job.newReader())
-        : targetsAffectedBy([...changed, ...results.map(({ target }) => target)], rule, job.newReader());
+        : targetsAffectedBy([...changed, ...targets], rule, job.newReader());
     const keys = await retrying(find, job.deadline).catch((error: unknown) => {
       troubles.push({ kind: rule.target, error });
       return [];
     });
     const refs = refsOf(rule, keys);
-    const found = results.length + refs.length;
     for (let start = 0; start < refs.length; start += BATCH_SIZE) {
-      progress?.(results.length, found);
-      if (results.length > 0) halted ??= await halt();
-      const batch = refs.slice(start, start + BATCH_SIZE);
-      if (!halted) results.push(...(await reconcileBatch(job, rule, batch, job.newReader())));
-      else for (const ref of batch) results.push(untouched(ref, halted.outcome, halted.reason));
+      progress?.(targets.length + start, targets.length + refs.length);
+      if (started.length > 0) halted ??= await halt();
+      const part = refs.slice(start, start + BATCH_SIZE);
+      if (halted) {
+        const { outcome, reason } = halted;
+        started.push(part.map((ref) => untouched(ref, outcome, reason)));
+        continue;
+      }
+      const batch = startBatch(job, rule, part, job.newReader());
+      started.push(batch.results);
+      await batch.quiet;
     }
+    targets = targets.concat(refs);
   }
+  const results = (await Promise.all(started)).flat();
   return { results, troubles: [...(await unknownSources(job, { results, troubles })), ...troubles] };
 }
 

@@ -5,6 +5,7 @@ import { withChanges } from "../merge/plan.js";
 import { selected } from "../rules/routes.js";
 import type { Source } from "../rules/rule.js";
 import { declares } from "../rules/scope.js";
+import type { Loss } from "./ledger.js";
 import type { Reader } from "./reader.js";
 
 /** An object that is yet to be created, with what the server gives every new one. */
@@ -17,6 +18,15 @@ export function blankObject({ apiVersion, kind, ...name }: Ref): KubeObject {
 /** The writes that a dry run has planned, laid over what it reads so that later rules see them. */
 export class Preview {
   private readonly planned = new Map<string, { ref: Ref; changes: FieldChange[]; action: string }>();
+
+  private readonly losses = new Map<string, Loss[]>();
+
+  /** What the function's targets would lose. The engine adds to it. */
+  lossesOf(functionName: string): Loss[] {
+    const losses = this.losses.get(functionName) ?? [];
+    this.losses.set(functionName, losses);
+    return losses;
+  }
 
   record(ref: Ref, action: "created" | "patched" | "deleted", changes: FieldChange[]): void {
     const earlier = this.planned.get(idOf(ref));

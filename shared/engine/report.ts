@@ -4,9 +4,10 @@ import type { Kind } from "../kube/objects.js";
 import { describe, type Ref, refTo, SECRET, sameKind } from "../kube/objects.js";
 import type { FieldChange } from "../merge/draft.js";
 import { formatPath, overlap, type Path } from "../merge/paths.js";
-import { lengthAndHash } from "../support/display.js";
+import { counted, lengthAndHash } from "../support/display.js";
 import { InputError, messageOf } from "../support/errors.js";
 import type { Logger } from "../support/log.js";
+import { DeadlineError } from "./deadline.js";
 
 export const OUTCOMES = [
   "created",
@@ -25,10 +26,14 @@ export type Result = {
   target: Ref;
   outcome: Outcome;
   reason?: string;
+  /** It is `rejected` because the brake holds its removals. */
+  held?: true;
   changes: Change[];
   warnings: string[];
 };
-export type Report = { function: string; dryRun?: true; results: Result[] };
+/** `removals` is in a dry run in which targets would lose something: how many, and how many of those the brake would hold. */
+export type Report = { function: string; dryRun?: true; results: Result[]; removals?: Removals };
+export type Removals = { targets: number; held: number };
 
 /** Trouble that has no target: with a whole kind, or, with no `kind`, with the settings. */
 export type Trouble = { kind?: Kind; error: unknown };
@@ -56,6 +61,7 @@ export function resultOfError(target: Ref, error: unknown): Result {
   const frame =
     !forAPerson &&
     !isTransient(error) &&
+    !(error instanceof DeadlineError) &&
     error instanceof Error &&
     /^\s+(at .*)$/m.exec(error.stack ?? "")?.[1];
   return untouched(
@@ -63,6 +69,23 @@ export function resultOfError(target: Ref, error: unknown): Result {
     forAPerson ? "rejected" : "failed",
     `${messageOf(error)}${frame ? `, ${frame}` : ""}`,
   );
+}
+
+const MOST = { warnings: 10, characters: 2000 };
+
+/** A tenant's object can give rise to any number of warnings, of any length. */
+export function capped(result: Result): Result {
+  const cut = (text: string) => (text.length > MOST.characters ? `${text.slice(0, MOST.characters)}…` : text);
+  const { reason, warnings } = result;
+  const more = warnings.length - MOST.warnings;
+  return {
+    ...result,
+    ...(reason !== undefined && { reason: cut(String(reason)) }),
+    warnings: [
+      ...warnings.slice(0, MOST.warnings).map((warning) => cut(String(warning))),
+      ...(more > 0 ? [`and ${counted(more, "more warning")}`] : []),
+    ],
+  };
 }
 
 export function needsAttention({ outcome }: Result): boolean {
@@ -93,7 +116,7 @@ export function reportedChange(target: Ref, { path, from, to, takenFrom }: Field
   };
 }
 
-export function logReport(log: Logger, { results, ...origin }: Report): void {
+export function logReport(log: Logger, { results, removals: _, ...origin }: Report): void {
   for (const result of results) {
     const { target, outcome, reason, changes, warnings } = result;
     const details = [reason, changes.map(({ path }) => path).join(", "), ...warnings]
@@ -105,6 +128,8 @@ export function logReport(log: Logger, { results, ...origin }: Report): void {
 }
 
 function levelOf(result: Result): keyof Logger {
+  // The brake says once that it has tripped.
+  if (result.held) return "warn";
   if (needsAttention(result)) return "error";
   if (result.warnings.length > 0) return "warn";
   return isWrite(result) ? "info" : "debug";

@@ -8,20 +8,45 @@ export type Warning = {
   about: Ref;
   /** `kubectl describe` shows an Event only if it has the object's uid. */
   uid?: string;
-  reason: "Rejected" | "FieldFight" | "InvalidSettings";
+  reason: "Rejected" | "FieldFight" | "InvalidSettings" | "RemovalsHeld" | "MassRemoval";
   message: string;
-  component: string;
 };
 
-/**
- * Writes a Warning Event, or counts it again. Its name is a hash of what it says, so any instance finds it.
- * Never throws: an Event is a courtesy, and the log has the same words.
- */
-export async function recordWarning(
+/** Events on targets: this many at once, and then one for each interval. */
+const RATE = { burst: 25, intervalMs: 10_000 };
+
+/** One component's Warning Events. It never throws: an Event is a courtesy, and the log has the same words. */
+export class EventRecorder {
+  private allowance = RATE.burst;
+  private countedAt = Date.now();
+
+  constructor(
+    private readonly context: { client: KubeClient; log: Logger },
+    private readonly component: string,
+  ) {}
+
+  /** There may be thousands of these, so those over the rate are dropped. */
+  async onTarget(warning: Warning): Promise<void> {
+    const now = Date.now();
+    this.allowance = Math.min(RATE.burst, this.allowance + (now - this.countedAt) / RATE.intervalMs);
+    this.countedAt = now;
+    if (this.allowance < 1) return;
+    this.allowance--;
+    await record(this.context, this.component, warning);
+  }
+
+  onSettings(warning: Warning): Promise<void> {
+    return record(this.context, this.component, warning);
+  }
+}
+
+/** Writes an Event, or counts it again. Its name is a hash of what it says, so any instance finds it. */
+async function record(
   { client, log }: { client: KubeClient; log: Logger },
+  component: string,
   warning: Warning,
 ): Promise<void> {
-  const { about, uid, reason, component } = warning;
+  const { about, uid, reason } = warning;
   const message = printable(warning.message).slice(0, 1000);
   const name = `kubegraft.${shortHash([idOf(about), uid, reason, component, message].join("\n"))}`;
   const metadata = { namespace: about.namespace ?? "default", name };

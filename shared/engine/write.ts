@@ -20,8 +20,11 @@ import type { Outcome } from "./report.js";
 
 export type Attempt = {
   number: number;
-  /** Hears of each change once it is stored, since a later step may still fail. */
-  stored(changes: FieldChange[]): void;
+  /**
+   * Hears of changes as each step is answered, since a later one may still fail. Returns false if `object` shows that
+   * the server undid them all.
+   */
+  stored(changes: FieldChange[], object?: KubeObject): boolean;
 };
 
 export async function write(job: Job, decision: Write, attempt: Attempt): Promise<Outcome> {
@@ -33,29 +36,46 @@ export async function write(job: Job, decision: Write, attempt: Attempt): Promis
   }
   if (plan.patch) return patch(job, decision, attempt);
 
+  const whole = !writesOf(rule).every(isMetadata);
   const isRetirement = ({ path }: FieldChange) => plan.remove.some((gone) => startsWith(path, gone));
   if (plan.remove.length > 0) {
     // This goes first, while the version that was read is still the current one.
     const guard: Fields = { metadata: { resourceVersion: live.metadata.resourceVersion } };
     const removal = plan.remove.reduce((fields, path) => withValue(fields, path, null), guard);
-    await job.client.patch(through, live.metadata, removal, { fieldManager: intent.manager });
-    attempt.stored(plan.changes.filter(isRetirement));
-    if (!plan.apply) return outcome;
+    const left = await job.client.patch(through, live.metadata, removal, {
+      fieldManager: intent.manager,
+      whole,
+    });
+    const removed = isChanged(live, left, plan.changes.filter(isRetirement), attempt);
+    if (!plan.apply) return removed ? outcome : "unchanged";
   }
 
   // A new object is applied whole, and then gives up what it should not own.
   const unfinished = outcome === "created" && Boolean(intent.add ?? intent.defaults);
-  const { created, object } = await apply(job, decision, { whole: unfinished }).catch((cause: unknown) => {
+  const { created, object } = await apply(job, decision, { whole }).catch((cause: unknown) => {
     // The first time, the namespace may have been deleted since the read, and the rule may now want nothing.
     if (live.metadata.uid || attempt.number === 1 || !hasStatus(cause, 404)) throw cause;
     throw new InputError(`the namespace ${live.metadata.namespace} does not exist; create it first`, {
       cause,
     });
   });
-  if (object.metadata.resourceVersion === live.metadata.resourceVersion) return "unchanged";
-  attempt.stored(plan.changes.filter((change) => !isRetirement(change)));
-  if (unfinished) await patch(job, await prepare(job, rule, object, intent), { ...attempt, stored() {} });
+  const rest = plan.changes.filter((change) => !isRetirement(change));
+  if (!isChanged(live, object, rest, attempt) && !created) return "unchanged";
+  if (unfinished)
+    await patch(job, await prepare(job, rule, object, intent), { ...attempt, stored: () => true });
   return created ? "created" : "patched";
+}
+
+/** Reports what a step stored, and says whether that was anything. */
+function isChanged(
+  live: KubeObject,
+  answer: KubeObject,
+  changes: FieldChange[],
+  { stored }: Attempt,
+): boolean {
+  // The write that takes an object's last finalizer deletes it, and is answered with the object as it was.
+  if (live.metadata.deletionTimestamp) return stored(changes);
+  return stored(changes, answer) && answer.metadata.resourceVersion !== live.metadata.resourceVersion;
 }
 
 /** Asks the server, by a dry run, whether a write that only may differ would store anything new. */
@@ -107,10 +127,7 @@ async function patch(job: Job, given: Prepared, attempt: Attempt): Promise<Outco
   if (!plan.patch) return "unchanged";
   const whole = !writesOf(rule).every(isMetadata);
   const stored = await sendEdits(job, prepared, live, plan.patch.edits, { whole });
-  // The write that takes an object's last finalizer deletes it, and gives it no new version.
-  const changed =
-    stored.metadata.resourceVersion !== live.metadata.resourceVersion || live.metadata.deletionTimestamp;
-  if (changed) attempt.stored(plan.changes);
+  const changed = isChanged(live, stored, plan.changes, attempt);
   await handBack(job, prepared, stored, whole);
   return changed ? "patched" : "unchanged";
 }

@@ -1,10 +1,12 @@
 /** Payloads in, references out. Whatever else a payload holds is dropped here, unread. */
 import * as z from "zod/mini";
 import type { Trigger } from "../engine/engine.js";
+import type { Result } from "../engine/report.js";
+import { resultOfError } from "../engine/report.js";
 import { isDnsLabel } from "../kube/metadata-keys.js";
 import { apiVersion, isPathSegment, kindName } from "../kube/names.js";
 import { type Ref, refTo } from "../kube/objects.js";
-import { type Fields, fieldOf, formatPath, isFields } from "../merge/paths.js";
+import { type Fields, fieldOf, formatPath, isFields, valueAt } from "../merge/paths.js";
 import { InputError } from "../support/errors.js";
 import { decodeText, MIB, tooLarge } from "../support/files.js";
 import { checked } from "../support/issues.js";
@@ -47,11 +49,13 @@ export function isPubSubDelivery(body: unknown): boolean {
 /** No payload asks for a sweep outright: it names the settings as changed. */
 export type Payload = Exclude<Trigger, { type: "sweep" }>;
 
+type Named = Pick<Payload, "refs" | "unreadable">;
+
 /** Throws an `InputError` that names the cause. */
 export function readPayload(body: unknown, depth = 0): Payload {
   if (depth > MAX_ENVELOPES)
     throw new InputError(`the payload is wrapped in over ${MAX_ENVELOPES} envelopes`);
-  if (Array.isArray(body)) return { type: "changed", refs: referencesIn(body, []) };
+  if (Array.isArray(body)) return { type: "changed", ...referencesIn(body, []) };
   if (!isFields(body)) throw unrecognised();
   if (body.specversion !== undefined) {
     const payload = readPayload(cloudEventData(body), depth + 1);
@@ -63,9 +67,9 @@ export function readPayload(body: unknown, depth = 0): Payload {
   if (body.targets !== undefined && body.kind === undefined) {
     if (!Array.isArray(body.targets))
       throw new InputError("the payload's targets must be a list of references");
-    return { type: "targets", refs: referencesIn(body.targets, ["targets"]) };
+    return { type: "targets", ...referencesIn(body.targets, ["targets"]) };
   }
-  return { type: "changed", refs: changedIn(body) };
+  return { type: "changed", ...changedIn(body) };
 }
 
 function cloudEventData({ data, data_base64: encoded }: Fields): unknown {
@@ -80,11 +84,11 @@ function decoded(data: unknown, what: string): unknown {
   return parseJson(Buffer.from(data, "base64"), what);
 }
 
-function changedIn(body: Fields): Ref[] {
+function changedIn(body: Fields): Named {
   if (body.object !== undefined && body.kind === undefined) {
     if (body.type === "ERROR")
       throw new InputError("the payload is a watch's ERROR event, which names no object");
-    return body.type === "BOOKMARK" ? [] : [referenceIn(body.object, ["object"])];
+    return { refs: body.type === "BOOKMARK" ? [] : [referenceIn(body.object, ["object"])] };
   }
   if (Array.isArray(body.items) && typeof body.kind === "string" && body.kind.endsWith("List")) {
     // The items of a typed list, as the API serves it, do not say what they are.
@@ -92,15 +96,36 @@ function changedIn(body: Fields): Ref[] {
     return referencesIn(body.items, ["items"], implied);
   }
   if (body.kind === undefined && body.apiVersion === undefined) throw unrecognised();
-  return [referenceIn(body, [])];
+  return { refs: [referenceIn(body, [])] };
 }
 
-function referencesIn(items: unknown[], at: string[], implied: Fields = {}): Ref[] {
+/** A bad reference among good ones costs only itself. With none that is good, the payload is unreadable. */
+function referencesIn(items: unknown[], at: string[], implied: Fields = {}): Named {
   if (items.length > MAX_REFERENCES) {
     throw new InputError(`the payload names ${items.length} objects, over the limit of ${MAX_REFERENCES}`);
   }
-  return items.map((item, index) =>
-    referenceIn(isFields(item) ? { ...implied, ...item } : item, [...at, index]),
+  const [refs, unreadable]: [Ref[], Result[]] = [[], []];
+  for (const [index, item] of items.entries()) {
+    const given = isFields(item) ? { ...implied, ...item } : item;
+    try {
+      refs.push(referenceIn(given, [...at, index]));
+    } catch (error) {
+      unreadable.push(resultOfError(likenessOf(given), error));
+    }
+  }
+  if (refs.length === 0 && unreadable[0]) throw new InputError(unreadable[0].reason);
+  return unreadable.length > 0 ? { refs, unreadable } : { refs };
+}
+
+/** As much of a bad reference as is text, for its result. */
+function likenessOf(given: unknown): Ref {
+  const text = (key: string) => {
+    const value = fieldOf(given, key) ?? valueAt(given, ["metadata", key]);
+    return typeof value === "string" ? value.slice(0, 253) : "";
+  };
+  return refTo(
+    { apiVersion: text("apiVersion"), kind: text("kind") },
+    { namespace: text("namespace"), name: text("name") },
   );
 }
 

@@ -6,7 +6,7 @@ import type { Logger } from "../support/log.js";
 import { type Handler, jsonHandler } from "./handler.js";
 import { isPubSubDelivery, readPayload } from "./payload.js";
 
-/** With the 15 s that a last request may take, this fits a platform timeout of 60 s. */
+/** Leaves a last request 20 s within a platform timeout of 60 s. */
 const DEADLINE_MS = 40_000;
 
 /** Serves one function. 503 asks the queue to deliver again; everything else settles the event. */

@@ -12,6 +12,7 @@ const report = z.looseObject({
       target: z.object({ apiVersion: text, kind: text, namespace: z.optional(text), name: text }),
       outcome: z.enum(OUTCOMES),
       reason: z.optional(text),
+      held: z.optional(z.literal(true)),
       changes: z.array(z.looseObject({ path: text })),
       warnings: z.array(text),
     }),

@@ -2,12 +2,23 @@ import type { PatchOperation } from "../merge/json-patch.js";
 import type { Fields } from "../merge/paths.js";
 import { quoted } from "../support/display.js";
 import { InputError } from "../support/errors.js";
+import { MIB } from "../support/files.js";
+import { TooLargeError } from "../support/send.js";
 import type { Credentials } from "./credentials.js";
 import { apiRoot, Discovery } from "./discovery.js";
 import { hasStatus, UnknownKindError } from "./errors.js";
 import { isDnsLabel } from "./metadata-keys.js";
 import { isPathSegment } from "./names.js";
-import { describe, type Kind, type KubeObject, type Live, type Name, refTo } from "./objects.js";
+import {
+  describe,
+  type Kind,
+  type KubeObject,
+  type Live,
+  type Name,
+  refTo,
+  SECRET,
+  sameKind,
+} from "./objects.js";
 import { Schemas } from "./openapi.js";
 import { type ApiCall, Transport } from "./transport.js";
 
@@ -26,6 +37,9 @@ export type WriteOptions = { fieldManager: string; whole?: boolean; dryRun?: "Al
 /** Small pages keep peak memory low, at little cost in time. */
 const PAGE_SIZE = 250;
 
+/** A page that is longer is dropped, and asked for again with fewer objects. One object is always taken. */
+const PAGE_BYTES = 8 * MIB;
+
 /** Version 0 means any too, but the server then ignores the page size. */
 const ANY_VERSION = { resourceVersion: "1", resourceVersionMatch: "NotOlderThan" };
 
@@ -33,6 +47,8 @@ export class KubeClient {
   readonly transport: Transport;
   readonly discovery: Discovery;
   readonly schemas: Schemas;
+  /** For a kind whose objects have proved large: how many fit in a page. */
+  private readonly fitting = new Map<string, number>();
 
   constructor(readonly credentials: Credentials) {
     this.transport = new Transport(credentials);
@@ -133,16 +149,37 @@ export class KubeClient {
     await this.callOn("delete", kind, metadata, { method: "DELETE", body: { preconditions } });
   }
 
-  private async list<T>(collection: Collection<T>, query: ApiCall["query"]): Promise<Page<T>> {
+  /** The page may have fewer objects than the limit. */
+  private async list<T>(
+    collection: Collection<T>,
+    query: ApiCall["query"] & { limit: number },
+  ): Promise<Page<T>> {
+    const id = `${collection.apiVersion} ${collection.kind}`;
+    for (;;) {
+      const limit = Math.min(query.limit, this.fitting.get(id) ?? Infinity);
+      try {
+        const page = await this.listOnce(collection, { ...query, limit }, limit > 1 ? PAGE_BYTES : undefined);
+        // Past the large objects, pages grow again.
+        if (limit < query.limit && page.bytes < PAGE_BYTES / 4) this.fitting.set(id, limit * 2);
+        return page;
+      } catch (error) {
+        if (!(error instanceof TooLargeError)) throw error;
+        this.fitting.set(id, Math.ceil(limit / 8));
+      }
+    }
+  }
+
+  private async listOnce<T>(collection: Collection<T>, query: ApiCall["query"], mostBytes?: number) {
     type List = { items: Live<T>[] | null; metadata: { resourceVersion: string; continue?: string } };
     const call = await this.callForAll("list", collection, query);
-    const { body } = await this.transport
-      .call<List>({ ...call, accept: acceptFor(collection, "List") })
+    const { body, bytes } = await this.transport
+      .call<List>({ ...call, mostBytes, accept: acceptFor(collection, "List") })
       .catch((error: unknown) => rethrow(error, collection));
     return {
       items: (body.items ?? []).map((item) => identified(item, collection)),
       resourceVersion: body.metadata.resourceVersion,
       next: body.metadata.continue || undefined,
+      bytes,
     };
   }
 
@@ -155,7 +192,7 @@ export class KubeClient {
     }
     const path = `${await this.pathTo(kind, name.namespace)}/${encodeURIComponent(name.name)}`;
     return this.transport
-      .call<T>({ ...call, doing: `${verb} ${object}`, path })
+      .call<T>({ ...call, doing: `${verb} ${object}`, path, aboutSecret: sameKind(kind, SECRET) })
       .catch((error: unknown) => rethrow(error, kind));
   }
 

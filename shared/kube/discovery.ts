@@ -1,4 +1,4 @@
-import { didYouMean, isSlip } from "../support/suggest.js";
+import { didYouMean } from "../support/suggest.js";
 import { hasStatus, UnknownKindError } from "./errors.js";
 import { groupOf, type Kind } from "./objects.js";
 import type { Transport } from "./transport.js";
@@ -81,6 +81,6 @@ export class Discovery {
     const match = resources.find((resource) => resource.kind === kind.kind);
     if (match) return { resource: match.name, namespaced: match.namespaced };
     const kinds = resources.map((resource) => resource.kind);
-    throw new UnknownKindError(kind, isSlip(kind.kind, kinds) ? didYouMean(kind.kind, kinds) : "");
+    throw new UnknownKindError(kind, didYouMean(kind.kind, kinds));
   }
 }

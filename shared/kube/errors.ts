@@ -13,9 +13,28 @@ const statusBody = z.object({
   ),
 });
 
+const BY_ROLE = /is forbidden: User ".*" cannot /;
+
+/** Our own words for the answers that people meet most. */
+const GISTS: [RegExp, string][] = [
+  [BY_ROLE, "it is forbidden to our role"],
+  [
+    /failed to create typed patch|cannot unmarshal|strict decoding|illegal base64|failed to decode|unrecognized type/,
+    "a field is unknown, or its value has the wrong type",
+  ],
+  [/immutable/, "a field that differs is immutable"],
+  [/admission webhook|AdmissionPolicy/, "admission denied it"],
+  [/exceeded quota/, "it exceeds a quota"],
+  [/Required value/, "a required field is missing"],
+];
+
 /** The API server answered with an error. */
 export class ApiError extends Error {
   readonly details: NonNullable<z.infer<typeof statusBody>["details"]>;
+
+  /** The message without the server's own words, which may repeat the request or the object. */
+  readonly discreet: string;
+  private readonly said: string;
 
   constructor(
     doing: string,
@@ -23,13 +42,30 @@ export class ApiError extends Error {
     body: unknown,
     /** The wait that the server asked for, in milliseconds. */
     readonly retryAfter = 0,
+    { aboutSecret = false } = {},
   ) {
     const parsed = statusBody.safeParse(body).data;
     const said = parsed?.message ?? (typeof body === "string" ? body.trim() : "");
+    const gist =
+      GISTS.find(([pattern]) => pattern.test(said))?.[1] ??
+      "the server's answer is hidden, since it may hold a Secret's data";
     // For a patch that it cannot read, the server repeats the whole object before it says why.
     const cause = said.replace(/^.*? patch: Invalid value: ".*": (?=json: |strict decoding|[^"]*$)/s, "");
-    super(`cannot ${doing}: ${cause.slice(0, 1000)} (HTTP ${status})`);
+    super(`cannot ${doing}: ${aboutSecret ? gist : cause.slice(0, 1000)} (HTTP ${status})`);
+    this.discreet = `cannot ${doing}: ${gist} (HTTP ${status})`;
+    this.said = said;
     this.details = parsed?.details ?? {};
+  }
+
+  says(words: string): boolean {
+    return this.said.includes(words);
+  }
+
+  /** Our own role falls short, as against admission refusing this very object. */
+  get isRoleFault(): boolean {
+    return (
+      this.status === 403 && (BY_ROLE.test(this.said) || !/admission|denied|forbidden: /i.test(this.said))
+    );
   }
 
   hasCause(reason: string): boolean {
@@ -59,10 +95,11 @@ export function isTransient(error: unknown): boolean {
   // An object that was deleted and re-created answers a pinned uid with 422.
   // So does one that a JSON Patch no longer fits, with no word on why.
   if (error.status === 422) {
-    const stale = error.message.includes("the server rejected our request due to an error in our request");
+    const stale = error.says("the server rejected our request due to an error in our request");
     return error.details.causes?.some(({ field }) => field === "metadata.uid") ?? stale;
   }
   // A field that the schema lacks comes back as 500, though it is the sender's mistake.
-  if (error.status >= 500) return !error.message.includes("failed to create typed patch object");
+  if (error.status >= 500)
+    return !error.says("failed to create typed patch object") && !error.says("failed to convert new object");
   return [401, 404, 408, 409, 410, 429].includes(error.status);
 }

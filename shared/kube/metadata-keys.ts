@@ -32,6 +32,11 @@ export const namespaceName = textThat(
   isDnsLabel,
   "is not a valid namespace name: use up to 63 lower-case letters, digits or -",
 );
+/** `*` stands for any run of characters. */
+export const namespaceGlob = textThat(
+  (glob) => isDnsLabel(glob.replaceAll("*", "x")),
+  "is not a valid namespace name: use up to 63 lower-case letters, digits or -, with * for any run of them",
+);
 export const objectName = textThat(
   isDnsSubdomain,
   "is not a valid name: use up to 253 lower-case letters, digits, - or .",

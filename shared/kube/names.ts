@@ -11,9 +11,12 @@ export const apiVersion = z.string().check(
 
 export const kindName = z.string().check(z.regex(/^[A-Za-z][A-Za-z0-9-]{0,62}$/, "is not a valid kind"));
 
-/** Any kind's name. Some, such as roles, allow more than DNS names; none allows what could leave its URL segment. */
+/** The server sets no limit on a role's name. This one keeps a request and an event within theirs. */
+const LONGEST_NAME = 100_000;
+
+/** Any kind's name. Some, such as roles, allow nearly any text; none allows what could leave its URL segment. */
 export function isPathSegment(name: string): boolean {
-  return /^[^/%\p{Cc}\p{Cs}]{1,253}$/u.test(name) && name !== "." && name !== "..";
+  return name.length <= LONGEST_NAME && /^[^/%\p{Cs}]+$/u.test(name) && name !== "." && name !== "..";
 }
 
 export const resourceName = z

@@ -102,7 +102,7 @@ export function controllerOf(object: KubeObject, kind: Kind): OwnerReference | u
 
 export const PAUSED = "kubegraft.dev/paused";
 
-/** A brake should hold however it is spelled. */
-export function isPaused(object: KubeObject): boolean {
+/** A pause should hold however it is spelled. */
+export function isPaused(object: { metadata: Pick<ObjectMeta, "annotations"> }): boolean {
   return /^(true|yes|on)$/i.test(object.metadata.annotations?.[PAUSED] ?? "");
 }

@@ -1,5 +1,7 @@
 import * as z from "zod/mini";
 import { fieldOf, type Path } from "../merge/paths.js";
+import { quoted } from "../support/display.js";
+import { InputError } from "../support/errors.js";
 import { LABELS, labelKey, labels, labelValue } from "./metadata-keys.js";
 
 const requirement = z
@@ -51,4 +53,24 @@ export function selectorText(selector: LabelSelector): string {
     return operator === "Exists" ? key : `!${key}`;
   });
   return parts.join(",");
+}
+
+const REQUIREMENT =
+  /^\s*(!?)\s*([^\s=!(),]+)\s*(?:(==?|!=)\s*([^\s=!(),]*)|\s(in|notin)\s*\(([^()]*)\))?\s*$/;
+
+/** kubectl's `-l`: `team=ml,tier in (a,b),!legacy`. */
+export function parseSelector(text: string): LabelSelector {
+  const matchExpressions = (text.trim() ? text.split(/,(?![^(]*\))/) : []).map((part) => {
+    const [, not, key, sign, value = "", set, values = ""] = REQUIREMENT.exec(part) ?? [];
+    if (sign) return { key, operator: not ? undefined : sign === "!=" ? "NotIn" : "In", values: [value] };
+    if (!set) return { key, operator: not ? "DoesNotExist" : "Exists" };
+    return {
+      key,
+      operator: not ? undefined : set === "in" ? "In" : "NotIn",
+      values: values.split(",").map((each) => each.trim()),
+    };
+  });
+  const selector = labelSelector.safeParse({ matchExpressions }).data;
+  if (selector) return selector;
+  throw new InputError(`${quoted(text)} is not a label selector, such as team=ml,tier in (a,b),!legacy`);
 }

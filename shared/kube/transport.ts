@@ -2,7 +2,7 @@ import type { IncomingMessage } from "node:http";
 import { isFields } from "../merge/paths.js";
 import { escaped } from "../support/display.js";
 import { messageOf } from "../support/errors.js";
-import { bodyOf, isSuccess, retryAfterOf, send } from "../support/send.js";
+import { bodyOf, isSuccess, retryAfterOf, send, TooLargeError } from "../support/send.js";
 import { traced } from "../support/tracing.js";
 import type { Access, Credentials } from "./credentials.js";
 import { ApiError, ConnectionError, hasStatus } from "./errors.js";
@@ -18,15 +18,20 @@ export type ApiCall = {
   body?: unknown;
   /** Of the version at hand. If that is still current, the call throws 304. */
   etag?: string;
+  aboutSecret?: boolean;
+  /** A longer answer throws `TooLargeError`. */
+  mostBytes?: number;
   idleMs?: number;
   signal?: AbortSignal;
   /** Hears that a stream's answer has begun. */
   opened?(): void;
 };
 
-export type Answered<T> = { status: number; body: T; etag?: string };
+export type Answered<T> = { status: number; body: T; bytes: number; etag?: string };
 
 const IDLE_MS = 15_000;
+/** The server gives a write 34 s, most of which dead webhooks may use up. */
+const WRITE_IDLE_MS = 36_000;
 
 /** Plain JSON to the API server. Throws `ApiError` or `ConnectionError`, and never retries. */
 export class Transport {
@@ -44,7 +49,7 @@ export class Transport {
         if (error instanceof ApiError) span.set("http.response.status_code", error.status);
         // Finding that an object is absent is an answer, not a failure.
         if (!(method === "GET" && (hasStatus(error, 404) || hasStatus(error, 304))))
-          span.fail(messageOf(error));
+          span.fail(error instanceof ApiError ? error.discreet : messageOf(error));
         throw error;
       }
     });
@@ -53,10 +58,17 @@ export class Transport {
   private async exchange<T>(call: ApiCall): Promise<Answered<T>> {
     const access = await this.credentials.get();
     const response = await this.start(access, call);
-    const body = await bodyOf(response).catch((cause: unknown) => broken(access, cause));
+    let bytes = 0;
+    response.on("data", (chunk: Buffer) => {
+      bytes += chunk.length;
+    });
+    const body = await bodyOf(response, call.mostBytes).catch((cause: unknown) => {
+      if (cause instanceof TooLargeError && call.mostBytes) throw cause;
+      broken(access, cause);
+    });
     if (!isFields(body)) broken(access, "its answer is not a JSON object");
     // The API server validated the object against the schema that `T` describes.
-    return { status: response.statusCode ?? 0, body: body as T, etag: response.headers.etag };
+    return { status: response.statusCode ?? 0, body: body as T, bytes, etag: response.headers.etag };
   }
 
   /** The answer's lines. The next is read only when asked for, so a slow reader slows the server. */
@@ -94,14 +106,14 @@ export class Transport {
         ...(call.body !== undefined && { "content-type": call.contentType ?? "application/json" }),
       },
       body: call.body === undefined ? undefined : encode(call.body),
-      idleMs: call.idleMs ?? IDLE_MS,
+      idleMs: call.idleMs ?? ((call.method ?? "GET") === "GET" ? IDLE_MS : WRITE_IDLE_MS),
       signal: call.signal,
     }).catch((cause: unknown) => broken(access, cause));
     if (isSuccess(response)) return response;
 
     if (response.statusCode === 401) this.credentials.refused(access);
     const body = await bodyOf(response).catch((cause: unknown) => broken(access, cause));
-    throw new ApiError(call.doing, response.statusCode ?? 0, body, retryAfterOf(response));
+    throw new ApiError(call.doing, response.statusCode ?? 0, body, retryAfterOf(response), call);
   }
 }
 

@@ -80,6 +80,8 @@ export class Draft {
   readonly doubtful = new Set<FieldChange>();
   /** The object as the edits so far leave it. */
   after: Fields;
+  /** A value of ours gives way to the one that it had displaced. */
+  restores = false;
   /** Our entry must change, even if no value does. */
   reclaims = false;
   /** An apply would lose something of another's, block its owner or leave something behind. */

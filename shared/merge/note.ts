@@ -5,6 +5,7 @@
 import * as z from "zod/mini";
 import { shortHash } from "../support/display.js";
 import { InputError } from "../support/errors.js";
+import { jsonIn } from "../support/json.js";
 import type { Managed } from "./ownership.js";
 import { interimManager, otherOwners, UNTRACKED } from "./ownership.js";
 import type { Path } from "./paths.js";
@@ -124,12 +125,4 @@ export function hashOf(value: unknown, schema: Schema): string {
 function byText(a: object, b: object): number {
   const [first, second] = [JSON.stringify(a), JSON.stringify(b)];
   return Number(first > second) - Number(first < second);
-}
-
-function jsonIn(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

@@ -96,7 +96,9 @@ function restore(draft: Draft, { path, value, at, holders }: Displaced): void {
   const root = draft.atomicAround(path);
   draft.borrow(root ?? path, root ? undefined : holders);
   const edit = { path, to: value, ...(from === undefined && at !== undefined && { at }) };
-  if (!sameValue(from, value)) draft.change(edit, from);
+  if (sameValue(from, value)) return;
+  draft.change(edit, from);
+  draft.restores ||= from !== undefined;
 }
 
 /** What we retired is remembered while it must be absent, and then returns, unless its place is taken or gone. */

@@ -55,6 +55,8 @@ export type Planned = {
   leaves: Leaf[];
   /** The object as the plan would leave it. Its `managedFields` are not updated. */
   after: Fields;
+  /** A field goes, or gives way to what it had displaced. */
+  loses: boolean;
   /** The plan rests on a guess that the kind's schema would settle. */
   needsSchema: boolean;
   /** Every change may be none to the server, which a dry run would tell. */
@@ -94,6 +96,7 @@ export function planWrite(stored: Live, intent: Intent, circumstances: Circumsta
     plan,
     leaves,
     after,
+    loses: draft.restores || changes.some(({ to }) => to === undefined),
     // A patch must say exactly what it claims.
     needsSchema:
       needsSchema ||

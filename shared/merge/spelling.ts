@@ -37,10 +37,11 @@ export function storedAlike(a: unknown, b: unknown, schema: Schema): boolean {
 
 /** With no schema at hand: whether one might show these two scalars to be the same. */
 export function mayBeRespelled(wanted: unknown, stored: unknown): boolean {
-  const spellings = ["quantity", "time", "bytes"] as const;
-  return (
-    wanted === "" || wanted === 0 || spellings.some((spelling) => storedAlike(wanted, stored, { spelling }))
-  );
+  return wanted === "" || wanted === 0 || isRespelled(wanted, stored);
+}
+
+export function isRespelled(a: unknown, b: unknown): boolean {
+  return (["quantity", "time", "bytes"] as const).some((spelling) => storedAlike(a, b, { spelling }));
 }
 
 export function isZero(value: unknown): boolean {

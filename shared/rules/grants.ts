@@ -3,9 +3,11 @@
 import { CONFIG_MAP, EVENT, groupOf, type Kind, type Ref, SECRET, sameKind } from "../kube/objects.js";
 import type { AdmissionDefinition } from "./admission.js";
 import { sectionGoverning } from "./admission.js";
+import { ledgerRef, statusRef } from "./companions.js";
 import type { Rule, Source, Watch } from "./rule.js";
 import { impliesTargets, namesOf } from "./scope.js";
 import type { Section, Settings } from "./settings.js";
+import { removalLimitOf } from "./settings.js";
 
 /** No `namespace` means the whole cluster, and no `names` means any object. */
 export type Grant = {
@@ -31,6 +33,8 @@ export function grantsFor(
     grants.set(section.definition.name, [
       grant(settingsMap, "get"),
       ...section.rules.flatMap((rule) => toReconcile(rule, section)),
+      ...(section.mode === "observe" ? [] : [toWarn(settingsMap)]),
+      ...toBrake(section, home, "get", ...(section.mode === "enforce" ? ["create", "patch"] : [])),
     ]);
   }
   for (const admission of admissions) {
@@ -45,8 +49,15 @@ export function grantsFor(
   return grants.set(BRIDGE, [
     grant(settingsMap, "get", "list", "watch"),
     toWarn(settingsMap),
+    grant({ ...CONFIG_MAP, ...statusRef(home) }, "get", "create", "patch"),
+    ...sections.flatMap((section) => toBrake(section, home, "list", "watch")),
     ...sections.flatMap(({ rules, mode }) => rules.flatMap((rule) => toWatch(rule, mode))),
   ]);
+}
+
+function toBrake(section: Section, home: Ref, ...verbs: string[]): Grant[] {
+  const ledger = { ...CONFIG_MAP, ...ledgerRef(home, section.definition.name) };
+  return removalLimitOf(section) === undefined ? [] : [grant(ledger, ...verbs)];
 }
 
 function toReconcile(rule: Rule, { mode }: Section): Grant[] {
@@ -72,7 +83,9 @@ function toRead(source: Source): Grant {
 }
 
 function toWatch({ target, sources = [] }: Rule, mode: Section["mode"]): Grant[] {
-  const watching = [target, ...sources].map((watch) => grant(watch, "list", "watch"));
+  const watching = [target, ...sources.filter(({ immutable }) => !immutable)].map((watch) =>
+    grant(watch, "list", "watch"),
+  );
   return mode === "observe" ? watching : [...watching, toWarn(target)];
 }
 

@@ -14,10 +14,44 @@ const TOOL_KEYS = [
   "fluxcd.io/*",
   "*.fluxcd.io/*",
   "kapp.k14s.io/*",
+  "objectset.rio.cattle.io/*",
+  "fleet.cattle.io/*",
+  "configmanagement.gke.io/*",
+  "configsync.gke.io/*",
+  "*.spinnaker.io/*",
+  "pipecd.dev/*",
+  "tanka.dev/*",
+  "skaffold.dev/*",
+  "crossplane.io/*",
 ];
 
+/** Controllers keep their own books in these. A copy would make one miscount, or take a child for another. */
+const CONTROLLER_KEYS = [
+  "deployment.kubernetes.io/*",
+  "deprecated.deployment.rollback.to",
+  "deprecated.daemonset.template.generation",
+  "pod-template-hash",
+  "pod-template-generation",
+  "controller-revision-hash",
+  "controller.kubernetes.io/*",
+  "statefulset.kubernetes.io/*",
+  "apps.kubernetes.io/*",
+  "batch.kubernetes.io/*",
+  "controller-uid",
+  "job-name",
+  "endpoints.kubernetes.io/*",
+  "endpointslice.kubernetes.io/*",
+  "control-plane.alpha.kubernetes.io/*",
+  "pv.kubernetes.io/*",
+  "rollout.argoproj.io/*",
+  "rollouts-pod-template-hash",
+  "notified.notifications.argoproj.io",
+];
+
+const NEVER_COPIED = [...TOOL_KEYS, ...CONTROLLER_KEYS];
+
 /** Argo CD tracks by this label unless it is told to use an annotation. */
-const TOOL_LABELS = [...TOOL_KEYS, "app.kubernetes.io/instance"];
+const NEVER_COPIED_LABELS = [...NEVER_COPIED, "app.kubernetes.io/instance"];
 
 export const keyGlobs = z.array(
   z
@@ -28,14 +62,14 @@ export const keyGlobs = z.array(
 type Keys = Record<string, string>;
 export type KeyFilter = { include: readonly string[]; exclude?: readonly string[] };
 
-/** The labels and annotations that a parent hands down. Tool-tracking keys never pass, whatever is included. */
+/** The labels and annotations that a parent hands down. Tools' and controllers' own keys never pass, whatever is included. */
 export function mirrored(
   parent: { labels?: Keys; annotations?: Keys },
   filters: { labels?: KeyFilter; annotations?: KeyFilter },
 ): { labels: Keys; annotations: Keys } {
   return {
-    labels: filtered(parent.labels, filters.labels, TOOL_LABELS),
-    annotations: filtered(parent.annotations, filters.annotations, TOOL_KEYS),
+    labels: filtered(parent.labels, filters.labels, NEVER_COPIED_LABELS),
+    annotations: filtered(parent.annotations, filters.annotations, NEVER_COPIED),
   };
 }
 

@@ -32,6 +32,8 @@ export type Source<S = unknown, T = unknown> = Watch<S> & {
   of?(target: Live<T>): Named | undefined;
   /** In place of `of`: the namespace on all of whose objects this target depends. */
   namespaceOf?(target: Live<T>): string | undefined;
+  /** What the rule reads of it never changes, so it is not watched. */
+  immutable?: boolean;
   /** A target that should exist because of this object. Declaring it lets the rule create targets. */
   implies?(source: Live<S>): Name | undefined;
 };
@@ -52,7 +54,7 @@ export type Wish<T = unknown> = ({ fields: Part<T> } | { add: Part<T> } | { defa
 export type Want<T = unknown> =
   | Wish<T>
   /** Leave the target as it is, for this reason. */
-  | { keep: string }
+  | { keep: string; warnings?: readonly string[] }
   /** A person must mend something. */
   | { reject: string };
 
@@ -77,6 +79,10 @@ export type Rule<T = unknown> = {
   retires?: readonly Path[];
   /** Targets to create when they are missing. */
   creates?: readonly Name[];
+  /** Targets that the settings name. One that is missing gets a warning. */
+  expects?: readonly Name[];
+  /** It reads a Secret, and vouches that nothing it returns or throws is secret, so its reports need hide nothing. */
+  discreet?: boolean;
   /** Delete a target that holds nothing once our fields are gone. */
   deleteWhenEmpty?: boolean;
   /** What the target should hold now. One that is yet to be created has its name and no `uid`. */
@@ -93,6 +99,8 @@ export type FunctionDefinition<S = unknown> = {
   settings: $ZodType<S>;
   /** What is wrong with settings that their schema cannot judge alone. */
   faults?(settings: S, context: { settingsMap: Name }): Iterable<Problem>;
+  /** What is allowed, and is probably a mistake. */
+  doubts?(settings: S): Iterable<Problem>;
   /** In order: one rule's target may be a later rule's source. */
   rules(settings: S, context: { fieldManager: string }): readonly Rule[];
 };

@@ -61,10 +61,10 @@ export function plannedTarget(rule: Rule): Watch {
 }
 
 /** The targets that the rule names outright, whether or not they exist. */
-export function namedTargets({ target, creates = [] }: Rule): Name[] {
+export function namedTargets({ target, creates = [], expects = [] }: Rule): Name[] {
   const placed = target.namespace !== undefined || target.namespaced === false;
   const fixed = placed ? (namesOf(target) ?? []) : [];
-  return [...creates, ...fixed.map((name) => ({ namespace: target.namespace, name }))];
+  return [...creates, ...expects, ...fixed.map((name) => ({ namespace: target.namespace, name }))];
 }
 
 export function impliesTargets(rule: Rule): boolean {
@@ -73,4 +73,8 @@ export function impliesTargets(rule: Rule): boolean {
 
 export function mustExist(rule: Rule, name: Name): boolean {
   return rule.creates?.some((created) => keyOf(created) === keyOf(name)) ?? false;
+}
+
+export function isExpected(rule: Rule, name: Name): boolean {
+  return rule.expects?.some((expected) => keyOf(expected) === keyOf(name)) ?? false;
 }

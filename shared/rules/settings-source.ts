@@ -1,10 +1,12 @@
 import type { KubeClient } from "../kube/client.js";
-import { CONFIG_MAP, describe, isPaused, type Live, type Ref } from "../kube/objects.js";
+import { ANNOTATIONS } from "../kube/metadata-keys.js";
+import { CONFIG_MAP, describe, isPaused, type Live, PAUSED, type Ref } from "../kube/objects.js";
+import { fieldOf, valueAt } from "../merge/paths.js";
 import { InputError } from "../support/errors.js";
 import { fileLabel, readTextFile } from "../support/files.js";
-import { YAML_LIMITS } from "../support/yaml-tree.js";
+import { parseDocument, toValue, YAML_LIMITS } from "../support/yaml-tree.js";
 import type { FunctionDefinition } from "./rule.js";
-import { parseSettings, type Settings, USUAL_SETTINGS } from "./settings.js";
+import { parseSettings, type Settings, USUAL_SETTINGS, whole } from "./settings.js";
 
 export const SETTINGS_KEY = "config.yaml";
 
@@ -16,13 +18,37 @@ export async function readSettingsFile(
   functions: readonly FunctionDefinition[],
   place: SettingsPlace,
 ): Promise<Settings> {
-  return parseSettings(await readTextFile(file, YAML_LIMITS.bytes), fileLabel(file), { ...place, functions });
+  const saved = unwrapped(await readTextFile(file, YAML_LIMITS.bytes), fileLabel(file));
+  return whole(parseSettings(saved.text, saved.where, { ...place, functions }));
+}
+
+/** A file may hold the settings, or their ConfigMap as `kubectl get -o yaml` prints it, alone or in a List. */
+function unwrapped(text: string, where: string): { text: string; where: string; paused: boolean } {
+  const root = text.includes("apiVersion") ? parseDocument(text, where) : undefined;
+  const document = root && toValue(root);
+  if (fieldOf(document, "apiVersion") === undefined) return { text, where, paused: false };
+  const maps = [fieldOf(document, "items") ?? document]
+    .flat()
+    .filter((item) => fieldOf(item, "kind") === "ConfigMap");
+  const [map, another] = maps.filter((item) => typeof valueAt(item, ["data", SETTINGS_KEY]) === "string");
+  if (!map || another) {
+    throw new InputError(
+      `${where} is a Kubernetes manifest, and holds ${map ? "more than one" : "no"} ConfigMap with the key ${SETTINGS_KEY}`,
+    );
+  }
+  const annotations = { [PAUSED]: String(valueAt(map, [...ANNOTATIONS, PAUSED])) };
+  return {
+    text: String(valueAt(map, ["data", SETTINGS_KEY])),
+    where: `${where}, ${SETTINGS_KEY}`,
+    paused: isPaused({ metadata: { annotations } }),
+  };
 }
 
 /** Where the settings live. Every `load` reads them afresh, and only the parsing of equal text is saved. */
 export class SettingsSource {
   readonly ref: Ref;
   readonly file: string | undefined;
+  private opened?: { saved: string; settings: Settings };
   private parsed?: { text: string; settings: Settings };
 
   constructor(
@@ -36,14 +62,19 @@ export class SettingsSource {
       throw new InputError("the settings are read more than once, so they cannot come from a pipe");
   }
 
-  /** The last settings that were valid. */
+  /** The last settings that could be read. */
   get latest(): Settings | undefined {
     return this.parsed?.settings;
   }
 
   async load(): Promise<Settings> {
-    if (this.file) return this.parse(await readTextFile(this.file, YAML_LIMITS.bytes), this.file);
-    return this.from(await this.client.get(CONFIG_MAP, this.ref));
+    if (!this.file) return this.from(await this.client.get(CONFIG_MAP, this.ref));
+    const saved = await readTextFile(this.file, YAML_LIMITS.bytes);
+    if (this.opened?.saved !== saved) {
+      const { text, where, paused } = unwrapped(saved, this.file);
+      this.opened = { saved, settings: { ...this.parse(text, where), paused } };
+    }
+    return this.opened.settings;
   }
 
   from(configMap: Live<{ data?: Record<string, string> }> | undefined): Settings {
@@ -52,7 +83,9 @@ export class SettingsSource {
       throw new InputError(`no settings: ${where} does not exist; create it, or pass --config FILE`);
     const text = configMap.data?.[SETTINGS_KEY];
     if (text === undefined) throw new InputError(`no settings: ${where} has no key ${SETTINGS_KEY}`);
-    return { ...this.parse(text, `${where}, ${SETTINGS_KEY}`), paused: isPaused(configMap) };
+    const { uid, managedFields = [] } = configMap.metadata;
+    const writtenAt = Math.max(0, ...managedFields.map(({ time = "" }) => Date.parse(time) || 0));
+    return { ...this.parse(text, `${where}, ${SETTINGS_KEY}`), paused: isPaused(configMap), uid, writtenAt };
   }
 
   private parse(text: string, where: string): Settings {

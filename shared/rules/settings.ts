@@ -2,10 +2,11 @@ import * as z from "zod/mini";
 import type { Ref } from "../kube/objects.js";
 import { CONFIG_MAP, refTo } from "../kube/objects.js";
 import { shortHash } from "../support/display.js";
-import { InputError } from "../support/errors.js";
+import { InputError, messageOf } from "../support/errors.js";
 import { isSlip } from "../support/suggest.js";
 import { emptyMap, problemAt, problemIn, readNode, unknownKey } from "../support/yaml-read.js";
 import { asTyped, isNull, parseDocument, type YamlNode, yamlError } from "../support/yaml-tree.js";
+import { doubtsIn } from "./doubts.js";
 import { camelCase, type FunctionDefinition, type Rule } from "./rule.js";
 import { problemInRules } from "./rule-check.js";
 import { watchesOverlap } from "./scope.js";
@@ -14,6 +15,13 @@ const everySection = z.object({
   mode: z._default(z.enum(["enforce", "observe", "release"]), "enforce"),
   onConflict: z._default(z.enum(["force", "yield"]), "force"),
   onRelease: z._default(z.enum(["remove", "restore"]), "remove"),
+  maxRemovals: z._default(
+    z.union(
+      [z.int().check(z.minimum(0), z.maximum(10_000)), z.literal("unlimited")],
+      "must be a whole number from 0 to 10000, or unlimited",
+    ),
+    "unlimited",
+  ),
   fieldManager: z.optional(
     z.string().check(z.regex(/^[!-~]([ -~]{0,126}[!-~])?$/, "must be 1 to 128 printable ASCII characters")),
   ),
@@ -28,11 +36,23 @@ export type Section = Required<z.infer<typeof everySection>> & {
   /** Changes with what the section says, and not with its comments, its layout or the other sections. */
   revision: string;
   values: unknown;
+  /** What it says that is allowed, and probably a mistake. */
+  warnings: string[];
   rules: readonly Rule[];
 };
 
-/** `sections` holds the functions that are on, by name, in the order of their definitions. */
-export type Settings = { sections: Map<string, Section>; paused: boolean };
+/** A section that is invalid. An unknown one has no `definition`. */
+export type Fault = { definition?: FunctionDefinition; error: InputError };
+
+export type Settings = {
+  /** The functions that are on and valid, by name, in the order of their definitions. */
+  sections: Map<string, Section>;
+  faults: Fault[];
+  paused: boolean;
+  /** Of the ConfigMap that they came from. */
+  uid?: string;
+  writtenAt?: number;
+};
 
 export type Known = {
   functions: readonly FunctionDefinition[];
@@ -44,39 +64,73 @@ export type Known = {
   earlier?: Settings;
 };
 
-/** Throws an `InputError` for the first fault, so that no function acts on a document that is partly wrong. */
-export function parseSettings(
-  text: string,
-  where: string,
-  { functions, otherSections = [], ref = USUAL_SETTINGS, earlier }: Known,
-): Settings {
+/** Judges each section by itself. Throws an `InputError` only if the text is no map of sections at all. */
+export function parseSettings(text: string, where: string, known: Known): Settings {
+  const { functions, otherSections = [], ref = USUAL_SETTINGS, earlier } = known;
   const root = parseDocument(text, where) ?? emptyMap(1);
   if (root.type !== "map")
     throw yamlError(where, root.line, "the settings must be a map with a section for each function");
-  const known = [...functions.map(({ name }) => camelCase(name)), ...otherSections];
-  for (const [key, { line }] of root.entries) {
-    if (known.includes(key)) continue;
-    const { message } = unknownKey({ where, path: [] }, key, line, known);
-    const hint =
-      " The top level holds one section for each function. For your own, pass --functions or set KUBEGRAFT_OTHER_SECTIONS.";
-    throw new InputError(isSlip(key, known) ? message : message + hint);
-  }
+  const keys = [...functions.map(({ name }) => camelCase(name)), ...otherSections];
+  const faults: Fault[] = [...root.entries]
+    .filter(([key]) => !keys.includes(key))
+    .slice(0, MOST_UNKNOWN)
+    .map(([key, { line }]) => ({ error: unknownSection(where, key, line, keys) }));
 
-  const sections = new Map<string, Section>();
-  for (const definition of functions) {
+  const read = functions.flatMap((definition) => {
     const place = { where, path: [camelCase(definition.name)] };
     const entry = root.entries.get(camelCase(definition.name));
-    if (!entry) continue;
+    if (!entry) return [];
     const node = isNull(entry.node) ? emptyMap(entry.line) : { ...entry.node, line: entry.line };
     const revision = shortHash(JSON.stringify(asTyped(node)));
     const last = earlier?.sections.get(definition.name);
-    const section =
-      last?.revision === revision ? last : { ...readSection(node, definition, place, ref), revision };
-    const problem = clashIn(section, [...sections.values()]);
-    if (problem) throw problemAt(place, entry.line, problem);
-    sections.set(definition.name, section);
+    try {
+      const section =
+        last?.revision === revision ? last : { ...readSection(node, definition, place, ref), revision };
+      return [{ section, place, line: entry.line }];
+    } catch (cause) {
+      const ofCode = `cannot run, for a fault in the code of ${definition.name}: ${messageOf(cause)}`;
+      faults.push({
+        definition,
+        error: cause instanceof InputError ? cause : problemAt(place, entry.line, ofCode),
+      });
+      return [];
+    }
+  });
+
+  const sections = new Map<string, Section>();
+  const clashes: Fault[] = [];
+  for (const { section, place, line } of read) {
+    const problem = clashIn(
+      section,
+      read.map((each) => each.section).filter((other) => other !== section),
+    );
+    if (problem) clashes.unshift({ definition: section.definition, error: problemAt(place, line, problem) });
+    else sections.set(section.definition.name, section);
   }
-  return { sections, paused: false };
+  return { sections, faults: [...faults, ...clashes], paused: false };
+}
+
+const MOST_UNKNOWN = 10;
+
+function unknownSection(where: string, key: string, line: number, known: string[]): InputError {
+  const { message } = unknownKey({ where, path: [] }, key, line, known);
+  const hint = COMMON_KEYS.includes(key)
+    ? "; it belongs inside a function's section"
+    : ". The top level holds one section for each function. For your own, pass --functions or set KUBEGRAFT_OTHER_SECTIONS.";
+  return new InputError(isSlip(key, known) ? message : message + hint);
+}
+
+/** For a command that must not act on a document that is partly wrong. */
+export function whole(settings: Settings): Settings {
+  if (settings.faults[0]) throw settings.faults[0].error;
+  return settings;
+}
+
+/** One function's section, or `undefined` if it is off. Throws if that section is invalid, whatever the others are. */
+export function sectionIn({ sections, faults }: Settings, name: string): Section | undefined {
+  const fault = faults.find(({ definition }) => definition?.name === name);
+  if (fault) throw fault.error;
+  return sections.get(name);
 }
 
 function readSection(
@@ -108,16 +162,23 @@ function readSection(
       node.line,
       `cannot run, for a fault in the code of ${definition.name}: its ${problem}`,
     );
-  return { ...common, fieldManager, definition, values, rules };
+  const doubts = [...doubtsIn(node), ...(definition.doubts?.(values) ?? [])].slice(0, 20);
+  const warnings = doubts.map((doubt) => problemIn(node, place, doubt).message);
+  return { ...common, fieldManager, definition, values, warnings, rules };
 }
 
 /** Two applies under one manager name would each delete the other's fields. */
-function clashIn({ fieldManager, rules }: Section, earlier: Section[]): string | undefined {
-  const twin = earlier.find((other) => other.fieldManager === fieldManager);
+function clashIn({ fieldManager, rules }: Section, others: Section[]): string | undefined {
+  const twin = others.find((other) => other.fieldManager === fieldManager);
   if (twin)
     return `shares the fieldManager ${fieldManager} with ${camelCase(twin.definition.name)}; give each its own`;
   const doubled = rules.find((rule, index) =>
     rules.slice(0, index).some((other) => watchesOverlap(other.target, rule.target)),
   );
   return doubled && `gives two rules the same ${doubled.target.kind} as their target`;
+}
+
+/** The most removals that the section allows, or `undefined` if it has no brake. */
+export function removalLimitOf({ mode, maxRemovals }: Section): number | undefined {
+  return mode === "release" || maxRemovals === "unlimited" ? undefined : maxRemovals;
 }

@@ -18,6 +18,7 @@ export function checkWant(want: unknown): void {
 }
 
 function faultIn(want: unknown): string | undefined {
+  if (!Array.isArray(fieldOf(want, "warnings") ?? [])) return "returns warnings, which must be a list";
   if (typeof fieldOf(want, "keep") === "string" || typeof fieldOf(want, "reject") === "string")
     return undefined;
   const parts = PARTS.filter((part) => fieldOf(want, part) !== undefined);
@@ -30,7 +31,6 @@ function faultIn(want: unknown): string | undefined {
       junkIn(want[part], [part]) ?? (isFields(want[part]) ? undefined : `${part}, which must be a map`);
     if (junk) return `returns ${junk}`;
   }
-  if (!Array.isArray(want.warnings ?? [])) return "returns warnings, which must be a list";
   const retire = want.retire ? checked(paths, want.retire) : undefined;
   return retire?.ok === false
     ? `returns ${formatPath(["retire", ...retire.path])}, which ${retire.problem}`

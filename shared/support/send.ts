@@ -1,5 +1,7 @@
 import http, { type IncomingMessage, type RequestOptions } from "node:http";
 import https from "node:https";
+import { MIB } from "./files.js";
+import { jsonIn } from "./json.js";
 
 export type Outgoing = Pick<RequestOptions, "method" | "headers" | "agent" | "signal" | "path"> & {
   body?: string;
@@ -26,19 +28,22 @@ export function send(url: URL, { body, idleMs, ...options }: Outgoing): Promise<
   });
 }
 
-/** The body as JSON, or as text if it is no JSON. Rejects if the connection breaks first. */
-export function bodyOf(response: IncomingMessage): Promise<unknown> {
+export class TooLargeError extends Error {}
+
+/** The body as JSON, or as text if it is no JSON. Rejects if the connection breaks first, or the body is too long. */
+export function bodyOf(response: IncomingMessage, mostBytes = 64 * MIB): Promise<unknown> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
-    response.on("data", (chunk: Buffer) => chunks.push(chunk));
+    let size = 0;
+    response.on("data", (chunk: Buffer) => {
+      size += chunk.length;
+      if (size <= mostBytes) chunks.push(chunk);
+      else response.destroy(new TooLargeError(`its answer is over ${mostBytes / MIB} MiB`));
+    });
     response.on("error", reject);
     response.on("end", () => {
       const text = Buffer.concat(chunks).toString();
-      try {
-        resolve(JSON.parse(text));
-      } catch {
-        resolve(text);
-      }
+      resolve(jsonIn(text) ?? text);
     });
   });
 }

@@ -7,9 +7,11 @@ function nearest(typed: string, known: readonly string[]): string | undefined {
   return known[folded.indexOf(closest(typed.slice(0, 100).toLowerCase(), folded))];
 }
 
-/** The end of a message about an unknown name. */
+/** The end of a message about an unknown name. It is empty unless a known one is near. */
 export function didYouMean(typed: string, known: readonly string[]): string {
-  const name = nearest(typed, known);
+  const [folded, names] = [typed.toLowerCase(), known.toSorted((a, b) => a.length - b.length)];
+  const begun = folded.length >= 3 ? names.find((name) => name.toLowerCase().startsWith(folded)) : undefined;
+  const name = isSlip(typed, known) ? nearest(typed, known) : begun;
   return name === undefined ? "" : `; did you mean ${name}?`;
 }
 
@@ -17,6 +19,8 @@ export function didYouMean(typed: string, known: readonly string[]): string {
 export function isSlip(typed: string, known: readonly string[]): boolean {
   const name = nearest(typed, known);
   return (
-    name !== undefined && distance(typed.slice(0, 100).toLowerCase(), name.toLowerCase()) <= name.length / 3
+    name !== undefined &&
+    distance(typed.slice(0, 100).toLowerCase(), name.toLowerCase()) <=
+      Math.max(name.length > 3 ? 2 : 1, name.length / 3)
   );
 }

@@ -4,6 +4,7 @@
  */
 import type * as core from "zod/v4/core";
 import { quoted } from "./display.js";
+import type { InputError } from "./errors.js";
 import type { Problem } from "./issues.js";
 import { checked } from "./issues.js";
 import { formatKeys } from "./key-path.js";
@@ -15,6 +16,8 @@ type Place = {
   path: (string | number)[];
   /** Keys of this map that another schema reads, to be suggested too. */
   siblings?: string[];
+  /** The keys of the maps around this one, and where each belongs. */
+  outer?: ReadonlyMap<string, Place["path"]>;
 };
 
 /** An empty document reads as an empty map. Throws an `InputError` with the line and the path. */
@@ -33,17 +36,28 @@ export function readNode<S extends core.$ZodType>(node: YamlNode, schema: S, pla
 }
 
 /** A problem at a path under `node`. */
-export function problemIn(node: YamlNode, place: Place, { path, problem }: Problem): Error {
+export function problemIn(node: YamlNode, place: Place, { path, problem }: Problem): InputError {
   return problemAt({ ...place, path: [...place.path, ...path] }, lineAt(node, path), problem);
 }
 
-export function unknownKey(place: Place, key: string, line: number, known: string[]): Error {
+export function unknownKey(
+  place: Place,
+  key: string,
+  line: number,
+  known: string[],
+  inner?: Place["path"],
+): InputError {
   const shown = key.length > 100 ? quoted(key) : key;
-  const hint = didYouMean(key, [...known, ...(place.siblings ?? [])]);
+  const home = place.outer?.get(key) ?? (inner && [...place.path, ...inner]);
+  const keys = [...known, ...(place.siblings ?? [])];
+  const hint = home
+    ? `; it belongs ${home.length > 0 ? `in ${formatKeys(home)}` : "at the top"}`
+    : didYouMean(key, keys) ||
+      (place.path.length > 0 && keys.length > 0 ? `; the keys here are ${keys.join(", ")}` : "");
   return problemAt({ ...place, path: [...place.path, shown] }, line, `is an unknown key${hint}`);
 }
 
-export function problemAt({ where, path }: Place, line: number, problem: string): Error {
+export function problemAt({ where, path }: Place, line: number, problem: string): InputError {
   return yamlError(where, line, `${formatKeys(path) || "the document"} ${problem}`);
 }
 
@@ -67,7 +81,12 @@ function definitionOf(schema: core.$ZodType): core.$ZodTypes["_zod"]["def"] {
 
 function shaped(node: YamlNode, schema: core.$ZodType, place: Place): unknown {
   const def = definitionOf(schema);
-  const inside = (step: string | number) => ({ where: place.where, path: [...place.path, step] });
+  const here = def.type === "object" ? [...Object.keys(def.shape), ...(place.siblings ?? [])] : [];
+  const outer =
+    here.length === 0
+      ? place.outer
+      : new Map([...(place.outer ?? []), ...here.map((key) => [key, place.path] as const)]);
+  const inside = (step: string | number) => ({ where: place.where, path: [...place.path, step], outer });
   if (node.type === "list" && def.type === "array") {
     return node.items.map((item, index) => shaped(item, def.element, inside(index)));
   }
@@ -85,7 +104,7 @@ function shaped(node: YamlNode, schema: core.$ZodType, place: Place): unknown {
       if (def.type === "record") return [[key, shaped(child, def.valueType, inside(key))]];
       const field = Object.hasOwn(def.shape, key) ? def.shape[key] : def.catchall;
       if (!field || definitionOf(field).type === "never")
-        throw unknownKey(place, key, line, Object.keys(def.shape));
+        throw unknownKey(place, key, line, Object.keys(def.shape), homeOf(key, def));
       return isNull(child) ? [] : [[key, shaped(child, field, inside(key))]];
     });
     return Object.fromEntries(entries);
@@ -135,6 +154,16 @@ function shapedAsBoth(
     return shaped({ ...node, entries: new Map(entries) }, side, { ...place, siblings });
   };
   return Object.assign({}, read(left, right), read(right, left));
+}
+
+/** The field of this map that has such a key, itself or in its items. */
+function homeOf(key: string, { shape }: core.$ZodObjectDef): Place["path"] | undefined {
+  for (const [name, field] of Object.entries(shape)) {
+    const def = definitionOf(field);
+    if (keysOf(def.type === "array" ? def.element : field).includes(key))
+      return def.type === "array" ? [name, 0] : [name];
+  }
+  return undefined;
 }
 
 function keysOf(schema: core.$ZodType): string[] {

@@ -2,7 +2,18 @@
  * YAML text to a small tree that keeps each value's line and its spelling as typed.
  * Anchors and merge keys are resolved here, and every limit is enforced here, before the cost is paid.
  */
-import { Composer, type CST, isAlias, isMap, isScalar, isSeq, Lexer, LineCounter, Parser } from "yaml";
+import {
+  type CollectionTag,
+  Composer,
+  type CST,
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  Lexer,
+  LineCounter,
+  Parser,
+} from "yaml";
 import { quoted } from "./display.js";
 import { InputError } from "./errors.js";
 import { MIB, tooLarge } from "./files.js";
@@ -66,6 +77,12 @@ export function asTyped(node: YamlNode): unknown {
 /** Each value is a few lexemes: its text, its indentation and its punctuation. */
 const LEXEMES_PER_VALUE = 4;
 
+const NO_ORDERED_MAP: CollectionTag = {
+  tag: "tag:yaml.org,2002:omap",
+  collection: "seq",
+  resolve: (_list, onError) => onError("!!omap is not read; write a plain map"),
+};
+
 class TreeReader {
   private readonly lines = new LineCounter();
   private readonly anchors = new Map<string, YamlNode>();
@@ -97,8 +114,9 @@ class TreeReader {
       first ??= this.error(offset ?? 0, `invalid YAML: ${message.slice(0, 120)}${hint}`);
       throw first;
     };
-    // Its own check for duplicate keys is quadratic.
-    return Object.assign(new Composer({ uniqueKeys: false }), { onError });
+    // Its own checks for duplicate keys are quadratic, in a map and in an !!omap.
+    const composer = new Composer({ uniqueKeys: false, customTags: (tags) => [NO_ORDERED_MAP, ...tags] });
+    return Object.assign(composer, { onError });
   }
 
   *tokens(source: string): Generator<CST.Token> {
@@ -157,7 +175,12 @@ class TreeReader {
     for (const pair of pairs) {
       const key = this.node(pair.key, offset);
       const node = this.node(pair.value, offset);
-      if (key.type !== "scalar") throw yamlError(this.where, key.line, "a key must be plain text");
+      if (key.type !== "scalar")
+        throw yamlError(
+          this.where,
+          key.line,
+          "a key must be plain text; if this is a template such as {{ x }}, fill it in or quote it",
+        );
       if (entries.has(key.typed)) throw yamlError(this.where, key.line, `duplicate key ${quoted(key.typed)}`);
       if (key.typed !== "<<") entries.set(key.typed, { line: key.line, node });
       else for (const map of node.type === "list" ? node.items : [node]) merged.push(map);

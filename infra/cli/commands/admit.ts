@@ -15,9 +15,15 @@ export async function admit(
 ): Promise<void> {
   if (!namesAFile(subject))
     throw new InputError(`${definition.name} takes a file that holds an AdmissionReview, not KIND/NAME`);
-  const review = readReview(await readBodyFile(subject));
-  const admission = await new Admitter(definition, await connectAndLoad(options)).admit(review.pod);
-  if (options.output === "json") printJson(reviewAnswer(review.uid, admission));
-  else printAdmission(definition.name, admission);
-  process.exitCode = "deny" in admission ? 1 : 0;
+  const reviews = (await readBodyFile(subject)).map(readReview);
+  const connection = await connectAndLoad(options, ({ faults }) => {
+    const fault = faults.find((each) => each.definition?.settings === definition.settings);
+    if (fault) throw fault.error;
+  });
+  for (const { uid, pod } of reviews) {
+    const admission = await new Admitter(definition, connection).admit(pod);
+    if (options.output === "json") printJson(reviewAnswer(uid, admission));
+    else printAdmission(definition.name, admission);
+    if ("deny" in admission) process.exitCode = 1;
+  }
 }

@@ -4,18 +4,23 @@ import { fileLabel } from "../../../shared/support/files.js";
 import { settingsPlace } from "../../hosts/environment.js";
 import { type FunctionsOption, loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
-import { printJson } from "../render.js";
+import { printDoubts, printJson } from "../render.js";
 
 export async function check(file: string, options: OutputOptions & FunctionsOption): Promise<void> {
-  const { sections } = await readSettingsFile(file, await loadFunctions(options), settingsPlace());
-  const functions = [...sections].map(([name, { mode, onConflict, onRelease, fieldManager, values }]) => ({
-    function: name,
-    mode,
-    onConflict,
-    onRelease,
-    fieldManager,
-    settings: values,
-  }));
+  const settings = await readSettingsFile(file, await loadFunctions(options), settingsPlace());
+  const { sections } = settings;
+  printDoubts(settings);
+  const functions = [...sections].map(
+    ([name, { mode, onConflict, onRelease, maxRemovals, fieldManager, values }]) => ({
+      function: name,
+      mode,
+      onConflict,
+      onRelease,
+      maxRemovals,
+      fieldManager,
+      settings: values,
+    }),
+  );
   if (options.output === "json") return printJson(functions);
   console.log(
     `${printable(fileLabel(file))} is valid${functions.length > 0 ? "" : ", and turns no function on"}`,

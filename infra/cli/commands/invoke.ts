@@ -9,6 +9,7 @@ import { reportIn } from "../../../shared/events/report-schema.js";
 import { describe } from "../../../shared/kube/objects.js";
 import type { FunctionDefinition } from "../../../shared/rules/rule.js";
 import { watchesOf } from "../../../shared/rules/scope.js";
+import { sectionIn } from "../../../shared/rules/settings.js";
 import { printable } from "../../../shared/support/display.js";
 import { InputError } from "../../../shared/support/errors.js";
 import { httpUrl, postJson } from "../../hosts/post.js";
@@ -17,7 +18,7 @@ import { type ConnectOptions, clientFor, connectAndLoad, functionNamed } from ".
 import { loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
 import { exitCodeOf, noteObserving, notePaused, printJson, printReport } from "../render.js";
-import { namesAFile, readBodyFile, resolveObject } from "../subject.js";
+import { namesAFile, readPayloadFile, resolveObject } from "../subject.js";
 import { admit } from "./admit.js";
 
 export type InvokeOptions = ConnectOptions &
@@ -31,7 +32,7 @@ export async function invoke(typed: string, subject: string, options: InvokeOpti
       throw new InputError(`${definition.name} has no --url; try it with kubectl create --dry-run=server`);
     return admit(definition, subject, options);
   }
-  const event = namesAFile(subject) ? readPayload(await readBodyFile(subject)) : subject;
+  const event = namesAFile(subject) ? await readPayloadFile(subject) : subject;
   const report = options.url
     ? await remotely(definition, event, options.url, options)
     : await locally(definition, event, options);
@@ -45,7 +46,7 @@ async function locally(
   event: Payload | string,
   options: InvokeOptions,
 ): Promise<Report> {
-  const { client, settings, loaded } = await connectAndLoad(options);
+  const { client, settings, loaded } = await connectAndLoad(options, (all) => sectionIn(all, name));
   const known = watchesOf(loaded.sections.get(name)?.rules ?? []);
   const trigger =
     typeof event === "string"

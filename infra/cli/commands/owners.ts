@@ -1,32 +1,61 @@
-import { reportedChange, shownValue } from "../../../shared/engine/report.js";
-import type { KubeClient } from "../../../shared/kube/client.js";
-import { hasStatus, isTransient } from "../../../shared/kube/errors.js";
+import { shownValue } from "../../../shared/engine/report.js";
 import type { ClusterOptions } from "../../../shared/kube/kubeconfig.js";
-import { followObject } from "../../../shared/kube/list-watch.js";
-import { describe, type Kind, type KubeObject, type Ref } from "../../../shared/kube/objects.js";
+import { describe, type KubeObject, refTo } from "../../../shared/kube/objects.js";
+import { parseSelector, selectorText } from "../../../shared/kube/selectors.js";
 import { formatPath } from "../../../shared/merge/paths.js";
 import { printable } from "../../../shared/support/display.js";
-import { messageOf } from "../../../shared/support/errors.js";
+import { InputError } from "../../../shared/support/errors.js";
 import { clientFor } from "../connect.js";
 import type { OutputOptions } from "../options.js";
-import { editsBetween, ownedFields } from "../owners/fields.js";
+import { ownedFields } from "../owners/fields.js";
+import { followEdits } from "../owners/follow.js";
 import { ownerTree } from "../owners/tree.js";
-import { lineOf, printJson } from "../render.js";
-import { untilStopped } from "../signals.js";
-import { resolveObject } from "../subject.js";
+import { printJson } from "../render.js";
+import { resolveKind, resolveObject } from "../subject.js";
 
-export type OwnersOptions = ClusterOptions & OutputOptions & { namespace?: string; watch?: boolean };
+export type OwnersOptions = ClusterOptions &
+  OutputOptions & {
+    namespace?: string;
+    allNamespaces?: boolean;
+    selector?: string;
+    watch?: boolean;
+    erased?: boolean;
+  };
 
 export async function owners(subject: string, options: OwnersOptions): Promise<void> {
+  const { watch, erased, allNamespaces, selector } = options;
+  if (erased && !watch)
+    throw new InputError("--erased goes with --watch, since the server keeps no record of a removal");
+  const isOne = subject.includes("/");
+  if (isOne && (allNamespaces || selector))
+    throw new InputError("-A and -l go with a kind, and not with KIND/NAME");
+  const labels = parseSelector(selector ?? "");
   const client = clientFor(options);
-  const { kind, ref } = await resolveObject(subject, { ...options, client });
-  const object = await client.get(kind, ref);
-  if (!object) throw new Error(`${describe(ref)} does not exist`);
 
-  const fields = ownedFields(object);
+  if (isOne) {
+    const { kind, ref } = await resolveObject(subject, { ...options, client });
+    const object = await client.get(kind, ref);
+    if (!object) throw new Error(`${describe(ref)} does not exist`);
+    if (!erased) printOwners(object, { ...options, oneLine: watch });
+    if (watch) await followEdits(client, { ...kind, ...ref }, { ...options, labels, known: object });
+    return;
+  }
+  const kind = await resolveKind(subject, client);
+  const { namespaced } = await client.discovery.resolve(kind);
+  const namespace =
+    namespaced && !allNamespaces
+      ? (options.namespace ?? (await client.credentials.get()).namespace)
+      : undefined;
+  if (watch) return followEdits(client, { ...kind, namespace }, { ...options, labels });
+  for await (const { items } of client.pages({ ...kind, namespace, labelSelector: selectorText(labels) }))
+    for (const object of items) printOwners(object, { ...options, oneLine: true });
+}
+
+function printOwners(object: KubeObject, { output, oneLine }: OutputOptions & { oneLine?: boolean }): void {
+  const [target, fields] = [refTo(object, object.metadata), ownedFields(object)];
   const listed = fields.map(({ path, value, owners: entries }) => ({
     path: formatPath(path),
-    value: value === undefined ? undefined : shownValue(ref, path, value),
+    value: value === undefined ? undefined : shownValue(target, path, value),
     managers: entries.map(({ manager, operation, subresource, time }) => ({
       manager,
       operation,
@@ -34,45 +63,7 @@ export async function owners(subject: string, options: OwnersOptions): Promise<v
       time,
     })),
   }));
-  if (options.output === "text") console.log(ownerTree(ref, fields));
-  else if (options.watch) console.log(printable(JSON.stringify({ target: ref, fields: listed })));
-  else printJson({ target: ref, fields: listed });
-  if (options.watch) await watch(client, { kind, ref, object }, options);
-}
-
-async function watch(
-  client: KubeClient,
-  start: { kind: Kind; ref: Ref; object: KubeObject },
-  { output }: OutputOptions,
-): Promise<void> {
-  const { kind, ref } = start;
-  let last: KubeObject | undefined = start.object;
-
-  function say(entry: object, text: string): void {
-    const time = new Date().toISOString();
-    console.log(
-      output === "json" ? printable(JSON.stringify({ time, ...entry })) : `${time.slice(11, 19)} ${text}`,
-    );
-  }
-
-  function seen(next: KubeObject | undefined): void {
-    const same = last?.metadata.uid === next?.metadata.uid;
-    if (last && !same) say({ event: "deleted" }, "the object was deleted");
-    if (next && !same) say({ event: "created" }, "the object was created");
-    for (const { by, ...edit } of last && next && same ? editsBetween(last, next) : []) {
-      const change = reportedChange(ref, edit);
-      say({ ...change, by }, `${printable(by.join(", ")) || "(writer not recorded)"}  ${lineOf(change)}`);
-    }
-    last = next;
-  }
-
-  const aborter = new AbortController();
-  await new Promise<void>((resolve, reject) => {
-    function failed(error: unknown): void {
-      if (!isTransient(error)) reject(error);
-      else if (!hasStatus(error, 410)) console.error(printable(`retrying: ${messageOf(error)}`));
-    }
-    void untilStopped().then(resolve);
-    void followObject(client, { ...kind, ...ref }, { seen, failed }, { signal: aborter.signal });
-  }).finally(() => aborter.abort());
+  if (output === "text") console.log(ownerTree(target, fields));
+  else if (oneLine) console.log(printable(JSON.stringify({ target, fields: listed })));
+  else printJson({ target, fields: listed });
 }

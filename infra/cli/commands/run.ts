@@ -1,10 +1,11 @@
 /** `run` and `bridge`: the same bridge, with the functions in this process or behind a sink. */
+import { setTimeout as sleep } from "node:timers/promises";
 import { Engine } from "../../../shared/engine/engine.js";
 import type { Logger } from "../../../shared/support/log.js";
 import { Bridge } from "../../bridge/bridge.js";
 import { parseSink } from "../../bridge/remote-sinks.js";
 import { embeddedSink, type Sink } from "../../bridge/sink.js";
-import { listen } from "../../hosts/listen.js";
+import { DRAIN_MS, listen } from "../../hosts/listen.js";
 import { createLogger } from "../../hosts/logger.js";
 import { fileTokens } from "../../hosts/tokens.js";
 import { type Connection, type ConnectOptions, connectAndLoad } from "../connect.js";
@@ -20,7 +21,7 @@ export type RunOptions = ConnectOptions & {
 
 export async function run(options: RunOptions): Promise<void> {
   const log = createLogger();
-  const connection = await connectAndLoad(options);
+  const connection = await connectAndLoad(options, () => {});
   await watchUntilStopped(
     connection,
     embeddedSink(new Engine(connection.client, connection.settings, log)),
@@ -35,7 +36,7 @@ export async function bridge(
   const log = createLogger();
   const open = parseSink(options.sink, options.tokenFile);
   if (options.tokenFile) await fileTokens(options.tokenFile).get();
-  const connection = await connectAndLoad(options);
+  const connection = await connectAndLoad(options, () => {});
   const cluster = options.clusterName ?? (await connection.client.credentials.get()).cluster;
   await watchUntilStopped(connection, open(cluster), log, options);
 }
@@ -53,11 +54,11 @@ async function watchUntilStopped(
   const status =
     port === undefined
       ? undefined
-      : await listen((await import("../../bridge/status.js")).statusHandler(running), { host, port });
+      : await listen((await import("../../bridge/probes.js")).probesHandler(running), { host, port });
   if (status) log.info({ url: status.url }, `serving /healthz, /readyz and /metrics at ${status.url}`);
   await running.start();
   await stopped;
   log.info({}, "stopping once the work in flight is done");
-  await running.stop();
+  await Promise.race([running.stop(), sleep(DRAIN_MS)]);
   await status?.close();
 }

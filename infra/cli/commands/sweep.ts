@@ -2,12 +2,21 @@
 import { Engine } from "../../../shared/engine/engine.js";
 import { Preview } from "../../../shared/engine/preview.js";
 import { isWrite, type Report } from "../../../shared/engine/report.js";
+import { removalLimitOf } from "../../../shared/rules/settings.js";
 import { InputError, messageOf } from "../../../shared/support/errors.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import type { OutputOptions } from "../options.js";
-import { exitCodeOf, noteObserving, notePaused, printJson, printReport } from "../render.js";
+import {
+  exitCodeOf,
+  noteObserving,
+  notePaused,
+  printDoubts,
+  printJson,
+  printRemovals,
+  printReport,
+} from "../render.js";
 
-export type SweepOptions = ConnectOptions & OutputOptions;
+export type SweepOptions = ConnectOptions & OutputOptions & { approve?: boolean };
 
 export async function runOnce(options: SweepOptions): Promise<void> {
   process.exitCode = exitCodeOf(await sweep(options));
@@ -27,16 +36,22 @@ async function sweep(options: SweepOptions, preview?: Preview): Promise<Report[]
   const engine = new Engine(client, settings);
   const reports: Report[] = [];
   if (loaded.sections.size === 0) console.error("No function is on: the settings have no section.");
+  printDoubts(loaded);
   if (preview) notePaused(loaded);
   for (const [name, section] of loaded.sections) {
     noteObserving(section);
     showProgress(`${name}: listing`);
     const report = await engine.sweep(name, {
       preview,
+      approved: options.approve,
       progress: (done, found) => showProgress(`${name}: ${done} of ${found}`),
     });
     showProgress("");
     if (options.output === "text") printReport(report, { brief: true });
+    if (options.output === "text" && preview && report.results.some(isWrite)) printRemovals(report, section);
+    const braked = section.mode === "enforce" && removalLimitOf(section) !== undefined;
+    // What was held has gone, so the hold is over.
+    if (options.approve && braked && !loaded.paused) await engine.approve(section, []);
     reports.push(report);
   }
   if (options.output === "json") printJson(reports);

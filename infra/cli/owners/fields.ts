@@ -2,7 +2,7 @@
 import type { KubeObject } from "../../../shared/kube/objects.js";
 import type { FieldChange } from "../../../shared/merge/draft.js";
 import { leavesIn, membersFor } from "../../../shared/merge/leaves.js";
-import { leavesOf, type ManagedFieldsEntry, subtreeAt } from "../../../shared/merge/ownership.js";
+import { isApplyOf, leavesOf, type ManagedFieldsEntry, subtreeAt } from "../../../shared/merge/ownership.js";
 import { formatPath, type Path, sameValue, valueAt } from "../../../shared/merge/paths.js";
 import { Shape } from "../../../shared/merge/shape.js";
 
@@ -45,6 +45,34 @@ export function editsBetween(before: KubeObject, after: KubeObject): Edit[] {
     const by = namesOf(to === undefined ? writers : holding(after, path));
     const takenFrom = namesOf(holding(before, path)).filter((manager) => !by.includes(manager));
     return { path, from, to, by, ...(takenFrom.length > 0 && { takenFrom }) };
+  });
+}
+
+/** An apply stamps its entry with the time, in whole seconds, and the watch may lag. */
+const STAMP_MS = 1300;
+
+/**
+ * The removals of what another manager held. The server does not record who removed a field, so one counts only when
+ * the write shows that its holder did not make it. In doubt, it does not count.
+ */
+export function erasuresBetween(before: KubeObject, after: KubeObject, now = Date.now()): Edit[] {
+  const edits = editsBetween(before, after);
+  const removals = edits.filter(({ to }) => to === undefined);
+  const writers = [...new Set(edits.flatMap(({ by }) => by))];
+  const holdersOf = ({ path }: Edit) => holding(before, path).filter(({ subresource }) => !subresource);
+  // One write has one writer, who cannot be the holder of every field if no manager held them all.
+  const held = removals.map((edit) => namesOf(holdersOf(edit))).filter((names) => names.length > 0);
+  const ofSeveral = !held[0]?.some((name) => held.every((names) => names.includes(name)));
+  const didNotApply = (holder: ManagedFieldsEntry) =>
+    holder.operation === "Apply" &&
+    now - Date.parse(holder.time ?? "") > STAMP_MS &&
+    entriesOf(after).some((entry) => isApplyOf(entry, holder.manager ?? "") && entry.time === holder.time);
+
+  return removals.flatMap((edit) => {
+    const holders = holdersOf(edit);
+    const takenFrom = namesOf(holders).filter((name) => !writers.includes(name));
+    const shown = writers.length > 0 || ofSeveral || holders.some(didNotApply);
+    return takenFrom.length > 0 && shown ? { ...edit, by: writers, takenFrom } : [];
   });
 }
 

@@ -25,16 +25,23 @@
 {{- $all := dict "bridge" $bridge -}}
 {{- include "kubegraft.grant" (list $bridge $settings "get" "list" "watch") -}}
 {{- include "kubegraft.grantEvents" (list $bridge $settings) -}}
+{{- include "kubegraft.grant" (list $bridge (set (deepCopy $settings) "names" (list "kubegraft-status")) "get" "create" "patch") -}}
 {{- range $name, $function := include "kubegraft.functions" . | fromJson -}}
   {{- $own := dict -}}
   {{- $_ := set $all $name $own -}}
   {{- range append ($function.reads | default list) $settings }}{{ include "kubegraft.grant" (list $own . "get") }}{{ end -}}
+  {{- if has $function.mode (list "enforce" "release") }}{{ include "kubegraft.grantEvents" (list $own $settings) }}{{ end -}}
+  {{- if and $function.braked (ne $function.mode "release") -}}
+    {{- $ledger := set (deepCopy $settings) "names" (list (printf "kubegraft-brake-%s" $name)) -}}
+    {{- include "kubegraft.grant" (concat (list $own $ledger "get") (ternary (list "create" "patch") list (eq $function.mode "enforce"))) -}}
+    {{- include "kubegraft.grant" (list $bridge $ledger "list" "watch") -}}
+  {{- end -}}
   {{- range $function.rules -}}
     {{- include "kubegraft.grant" (list $own .target "get" "list") -}}
     {{- include "kubegraft.grant" (list $bridge .target "list" "watch") -}}
     {{- range .sources -}}
       {{- include "kubegraft.grant" (concat (list $own . "get") (ternary list (list "list") (not .listed))) -}}
-      {{- include "kubegraft.grant" (list $bridge . "list" "watch") -}}
+      {{- if not .immutable }}{{ include "kubegraft.grant" (list $bridge . "list" "watch") }}{{ end -}}
     {{- end -}}
     {{- if ne $function.mode "observe" -}}
       {{- include "kubegraft.grant" (list $own .target "patch") -}}

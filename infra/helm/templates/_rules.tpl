@@ -6,6 +6,10 @@ This repeats the declarations in functions/. A test holds the roles made from it
 {{- $settings := include "kubegraft.settings" . | fromJson -}}
 {{- $namespaces := dict "group" "" "resource" "namespaces" "clusterScoped" true "listed" true -}}
 {{- $configMaps := dict "group" "" "resource" "configmaps" -}}
+{{- $controllers := dict
+  "/pods" (list "apps/replicasets" "apps/statefulsets" "apps/daemonsets" "batch/jobs" "replicationcontrollers")
+  "apps/replicasets" (list "apps/deployments")
+  "apps/controllerrevisions" (list "apps/statefulsets" "apps/daemonsets") -}}
 {{- $functions := dict -}}
 {{- range $key, $given := $settings -}}
   {{- $section := $given | default dict -}}
@@ -29,7 +33,16 @@ This repeats the declarations in functions/. A test holds the roles made from it
     {{- range $section.rules -}}
       {{- $source := include "kubegraft.kind" .from | fromJson -}}
       {{- $_ := set $source "listed" (or (ne $source.resource "secrets") (ne $source.group "")) -}}
-      {{- $rules = append $rules (dict "target" (include "kubegraft.kind" .to | fromJson) "sources" (list $source)) -}}
+      {{- $rule := . -}}
+      {{- range ternary .to (list .to) (kindIs "slice" .to) -}}
+        {{- $target := include "kubegraft.kind" . | fromJson -}}
+        {{- $sources := list $source -}}
+        {{- if kindIs "map" $rule.namespaceSelector }}{{ $sources = append $sources $namespaces }}{{ end -}}
+        {{- range ternary (get $controllers (printf "%s/%s" $target.group $target.resource) | default list) list (not (empty $rule.labels)) -}}
+          {{- $sources = append $sources (dict "group" (dir . | replace "." "") "resource" (base .) "listed" true "immutable" true) -}}
+        {{- end -}}
+        {{- $rules = append $rules (dict "target" $target "sources" $sources) -}}
+      {{- end -}}
     {{- end -}}
 
   {{- else if eq $key "tlsConfig" -}}
@@ -53,7 +66,8 @@ This repeats the declarations in functions/. A test holds the roles made from it
     {{- fail (printf "settings.%s is not a built-in function's section: check its spelling, or for a function of your own set rbac.create=false" $key) -}}
   {{- end -}}
 
-  {{- $_ := set $functions (kebabcase $key) (dict "mode" ($section.mode | default "enforce") "rules" $rules) -}}
+  {{- $braked := not (or (kindIs "invalid" $section.maxRemovals) (eq (toString $section.maxRemovals) "unlimited")) -}}
+  {{- $_ := set $functions (kebabcase $key) (dict "mode" ($section.mode | default "enforce") "braked" $braked "rules" $rules) -}}
 {{- end -}}
 {{- toJson $functions -}}
 {{- end -}}

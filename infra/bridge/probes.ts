@@ -3,7 +3,7 @@ import type { Bridge } from "./bridge.js";
 import { metricsOf } from "./metrics.js";
 
 /** Liveness does not depend on the cluster or the sink, since a restart would mend neither. */
-export function statusHandler(bridge: Bridge): RequestListener {
+export function probesHandler(bridge: Bridge): RequestListener {
   const metrics = metricsOf(bridge);
   return async (request, response) => {
     const path = request.url?.split("?")[0];

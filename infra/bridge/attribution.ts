@@ -1,0 +1,145 @@
+/** Says whose doing each change to one rule's objects is, from their `managedFields` alone, and tells the loop limit. */
+
+import { ANNOTATIONS } from "../../shared/kube/metadata-keys.js";
+import type { KubeObject } from "../../shared/kube/objects.js";
+import { describe, idOf, nameFromKey, PAUSED, refTo } from "../../shared/kube/objects.js";
+import { pathsReadBy } from "../../shared/kube/selectors.js";
+import { isInterrupted } from "../../shared/merge/hand-back.js";
+import { isApplyOf } from "../../shared/merge/ownership.js";
+import type { Rule, Source } from "../../shared/rules/rule.js";
+import { writesOf } from "../../shared/rules/scope.js";
+import { digestOfOwned } from "./digest.js";
+import type { LoopLimit, Revert } from "./loops.js";
+import type { Origins } from "./origins.js";
+import { MEMORY_MS } from "./origins.js";
+import { Recent } from "./recent.js";
+
+type Seen = {
+  uid?: string;
+  inputs: number;
+  theirs: number;
+  ours: number;
+  interrupted: boolean;
+  undone?: number;
+};
+
+/** `managedFields` has whole seconds, and the watch may lag. */
+const JUST_NOW_MS = 2500;
+
+export class Attribution {
+  private readonly targets = new Recent<Seen>(MEMORY_MS);
+  private readonly sources = new Recent<number>(MEMORY_MS);
+  /** The latest origin that each target has been looked at for. */
+  private readonly answered = new Recent<number>(MEMORY_MS);
+  /** New settings are a change by someone else too. */
+  private readonly settingsOrigin: number;
+
+  constructor(
+    private readonly rule: Rule,
+    private readonly manager: string,
+    private readonly origins: Origins,
+    private readonly limit: LoopLimit,
+  ) {
+    this.settingsOrigin = origins.fresh();
+  }
+
+  uidOf(key: string): string | undefined {
+    return this.targets.get(key)?.uid;
+  }
+
+  /** Of the targets that a changed source feeds, those to look at now. */
+  sourceChanged(
+    source: Source,
+    position: number,
+    key: string,
+    object: KubeObject | undefined,
+    fed: string[],
+  ): string[] {
+    const ref = refTo(source, nameFromKey(key));
+    const id = `${position} ${key}`;
+    const reads = source.reads && [...source.reads, ...pathsReadBy(source.selector ?? {})];
+    const theirs = object && this.origins.theirsIn(object, reads);
+    const written = object?.metadata.managedFields?.some((entry) => this.origins.isOurs(entry));
+    const before = this.sources.get(id);
+    if (theirs !== undefined && (written || before !== undefined)) this.sources.set(id, theirs);
+    const byUs = theirs !== undefined && theirs === before && this.origins.of(idOf(ref)) > 0;
+    const origin = byUs ? this.origins.of(idOf(ref)) : this.origins.fresh();
+    return fed.filter((target) => this.fed(target, origin, describe(ref)));
+  }
+
+  /** Whether to look at a changed target now. `inputsMoved` says that something that the rule reads of it changed. */
+  targetChanged(
+    key: string,
+    object: KubeObject | undefined,
+    revert: Revert | undefined,
+    inputsMoved: boolean,
+  ): boolean {
+    const { limit, origins } = this;
+    if (!object) return limit.look(key, revert && { is: "rival", ...revert });
+    const [before, now] = [this.targets.get(key), this.seen(object)];
+    this.targets.set(key, now);
+    const id = idOf(refTo(this.rule.target, object.metadata));
+    origins.reach(id, this.settingsOrigin);
+
+    // Between a patch and its hand-back, ownership says nothing about others.
+    if (now.interrupted || before?.interrupted) {
+      if (before)
+        this.targets.set(
+          key,
+          now.interrupted ? { ...before, interrupted: true } : this.afterWrite(before, now),
+        );
+      return limit.wrote(key, { moved: now.ours !== before?.ours });
+    }
+    const self = describe(refTo(this.rule.target, object.metadata));
+    const byOthers = before !== undefined && now.theirs !== before.theirs;
+    const undone = byOthers && now.theirs === before.undone ? UNDONE : revert;
+    // A field that we released looks just like one that a rival deleted, but for the input that came before.
+    if (undone && (byOthers || !limit.isExcused(key))) return limit.look(key, { is: "rival", ...undone });
+    if (before ? now.inputs !== before.inputs : inputsMoved) return this.fed(key, origins.fresh(), self);
+    if (byOthers || this.anotherWroteJustNow(object)) return limit.look(key);
+
+    const moved = now.ours !== before?.ours;
+    // Another of our functions may have written what this one reads.
+    if (!moved && inputsMoved && origins.of(id) > (this.answered.get(key) ?? 0))
+      return this.fed(key, origins.of(id), self);
+    return limit.wrote(key, { moved });
+  }
+
+  private fed(key: string, origin: number, through: string): boolean {
+    this.origins.reach(idOf(refTo(this.rule.target, nameFromKey(key))), origin);
+    if (origin <= (this.answered.get(key) ?? 0)) return this.limit.look(key, { is: "cycle", through });
+    this.answered.set(key, origin);
+    return this.limit.input(key, through);
+  }
+
+  private seen(object: KubeObject): Seen {
+    const { reads } = this.rule.target;
+    const entries = (object.metadata.managedFields ?? []).filter((entry) => isApplyOf(entry, this.manager));
+    return {
+      uid: object.metadata.uid,
+      inputs: this.origins.theirsIn(object, reads && [...reads, [...ANNOTATIONS, PAUSED]]),
+      theirs: this.origins.theirsIn(object, reads && [...reads, ...writesOf(this.rule)]),
+      ours: digestOfOwned(object, entries, undefined),
+      interrupted: isInterrupted(object, this.manager),
+    };
+  }
+
+  /** If our write changed what is theirs, such as an atomic list, a return to how it was before undoes it. */
+  private afterWrite(before: Seen, now: Seen): Seen {
+    return { ...now, undone: now.theirs === before.theirs ? undefined : before.theirs };
+  }
+
+  /** A write to the status can make a webhook stamp the object, which is then no write of ours. */
+  private anotherWroteJustNow({ metadata: { managedFields = [] } }: KubeObject): boolean {
+    const latest = (ours: boolean) =>
+      Math.max(
+        0,
+        ...managedFields
+          .filter((entry) => this.origins.isOurs(entry) === ours)
+          .map(({ time = "" }) => Date.parse(time) || 0),
+      );
+    return latest(false) > latest(true) && Date.now() - latest(false) < JUST_NOW_MS;
+  }
+}
+
+const UNDONE: Revert = { rival: "its owner", fields: ["a list or a map that we joined"] };

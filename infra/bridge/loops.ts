@@ -1,0 +1,157 @@
+/**
+ * The loop limit: slows our answers to a target that does not settle, for that target alone, whatever the cause.
+ *
+ * - It counts our writes. The first few are answered at once, and then each wait doubles, up to five minutes.
+ * - A new input is never held, and excuses the writes that it causes. An input that our own write made is no new input.
+ * - An input that follows each of our writes at once, a hundred times over, is taken for a controller's answer to them.
+ * - Once the target has been quiet for a while, all is forgotten.
+ *
+ * It needs only the watch, so it works the same whatever the sink.
+ */
+
+/** What was undone, and by whom as far as the object shows. */
+export type Revert = { fields: string[]; rival: string };
+
+/** The likeliest reason why a target does not settle. */
+export type Cause =
+  ({ is: "rival" } & Revert) | { is: "twin" | "admission" } | { is: "cycle" | "controller"; through: string };
+
+export type LoopListener = {
+  /** A held target's wait is over. */
+  due(key: string): void;
+  held(key: string, cause: Cause, waitMs: number): void;
+};
+
+type Streak = {
+  writes: number;
+  /** Writes that new inputs account for. */
+  excused: number;
+  /** Inputs in a row that came on the heels of our write. */
+  inputs: number;
+  /** When we last wrote, or were let look. */
+  lastAt: number;
+  lastWriteAt: number;
+  seenAt: number;
+  cause?: Cause;
+  /** The count of writes at the last report. */
+  reported: number;
+  due?: NodeJS.Timeout;
+};
+
+const FREE_WRITES = 4;
+/** A patch, its hand-back and a mended note. */
+const WRITES_PER_INPUT = 3;
+const MOST_INPUTS = 100;
+/** A loop that is slower than this stays within the limit by itself. */
+const HEELS_MS = 1400;
+const FIRST_WAIT_MS = 1000;
+const LONGEST_WAIT_MS = 300_000;
+const PEACE_MS = 30_000;
+
+export class LoopLimit {
+  private readonly streaks = new Map<string, Streak>();
+  private readonly forgetting = setInterval(() => this.forgetQuiet(), PEACE_MS / 6).unref();
+
+  constructor(private readonly listener: LoopListener) {}
+
+  get active(): number {
+    return [...this.streaks.values()].filter(({ reported }) => reported > 0).length;
+  }
+
+  isHeld(key: string): boolean {
+    return this.streaks.get(key)?.due !== undefined;
+  }
+
+  /** Whether an input has come that a write may still follow from. */
+  isExcused(key: string): boolean {
+    return (this.streaks.get(key)?.excused ?? 0) > 0;
+  }
+
+  /** Someone else changed what decides the target. Like the next two, it returns whether to look now; if not, `due` follows. */
+  input(key: string, through: string): boolean {
+    const streak = this.streakOf(key);
+    if (Date.now() - streak.lastWriteAt > HEELS_MS) {
+      if (streak.inputs > MOST_INPUTS) Object.assign(streak, { writes: 0, reported: 0 });
+      streak.inputs = 0;
+    }
+    if (++streak.inputs > MOST_INPUTS) return this.look(key, { is: "controller", through });
+    streak.excused = Math.min(2 * WRITES_PER_INPUT, streak.excused + WRITES_PER_INPUT);
+    return true;
+  }
+
+  /** Something under our manager name wrote to it. `moved` says that a value of ours changed. */
+  wrote(key: string, { moved }: { moved: boolean }): boolean {
+    const streak = this.streakOf(key);
+    streak.lastAt = streak.lastWriteAt = Date.now();
+    if (streak.excused > 0) streak.excused--;
+    else streak.writes++;
+    const known = streak.cause && streak.cause.is !== "twin" && streak.cause.is !== "admission";
+    return this.look(key, known ? undefined : { is: moved ? "twin" : "admission" });
+  }
+
+  /** It changed in some other way, for the given cause if that is known. */
+  look(key: string, cause?: Cause): boolean {
+    const streak = this.streakOf(key);
+    streak.cause = cause ?? streak.cause;
+    const wait = waitAfter(streak.writes);
+    const left = streak.lastAt + wait - Date.now();
+    if (left <= 0) return true;
+    streak.due ??= setTimeout(() => {
+      Object.assign(streak, { due: undefined, lastAt: Date.now() });
+      this.listener.due(key);
+    }, left).unref();
+    // Our own last write may well have settled it, so with no rival in sight it takes two more to say otherwise.
+    const sure = cause?.is === "rival" || (cause && streak.writes >= FREE_WRITES + 2);
+    if (cause && sure && streak.reported < streak.writes) {
+      streak.reported = streak.writes;
+      this.listener.held(key, cause, wait);
+    }
+    return false;
+  }
+
+  stop(): void {
+    clearInterval(this.forgetting);
+    for (const { due } of this.streaks.values()) clearTimeout(due);
+    this.streaks.clear();
+  }
+
+  private streakOf(key: string): Streak {
+    const streak = this.streaks.get(key) ?? {
+      writes: 0,
+      excused: 0,
+      inputs: 0,
+      lastAt: 0,
+      lastWriteAt: 0,
+      seenAt: 0,
+      reported: 0,
+    };
+    streak.seenAt = Date.now();
+    this.streaks.set(key, streak);
+    return streak;
+  }
+
+  private forgetQuiet(): void {
+    for (const [key, { due, seenAt, lastAt }] of this.streaks) {
+      if (!due && Date.now() - Math.max(seenAt, lastAt) > PEACE_MS) this.streaks.delete(key);
+    }
+  }
+}
+
+function waitAfter(writes: number): number {
+  return writes < FREE_WRITES ? 0 : Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (writes - FREE_WRITES));
+}
+
+export function explained(cause: Cause, manager: string): string {
+  switch (cause.is) {
+    case "rival":
+      return `${cause.rival} keeps reverting ${cause.fields.join(", ")}`;
+    case "twin":
+      return `something else writes other values as ${manager}, most likely a second install with other settings`;
+    case "admission":
+      return "each write is stored differently from how it was sent, most likely by an admission webhook";
+    case "cycle":
+      return `our own writes keep changing what decides it, by a cycle of rules through ${cause.through}`;
+    case "controller":
+      return `${cause.through} changes after each write, most likely by a controller that answers them`;
+  }
+}

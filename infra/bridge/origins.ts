@@ -1,0 +1,43 @@
+import type { KubeObject } from "../../shared/kube/objects.js";
+import type { ManagedFieldsEntry } from "../../shared/merge/ownership.js";
+import { interimManager } from "../../shared/merge/ownership.js";
+import type { Path } from "../../shared/merge/paths.js";
+import { digestOfOwned } from "./digest.js";
+import { Recent } from "./recent.js";
+
+/** Just over the loop limit's longest wait. */
+export const MEMORY_MS = 330_000;
+
+/**
+ * Tells a chain of rules from a cycle. Each change by someone else gets a new number, which our writes pass on from
+ * sources to targets. Along a chain each target meets a number that it has not seen. In a cycle the same one comes round.
+ */
+export class Origins {
+  /** The field managers of the functions that are on. */
+  managers: readonly string[] = [];
+  private count = 0;
+  private readonly latest = new Recent<number>(MEMORY_MS);
+
+  fresh(): number {
+    return ++this.count;
+  }
+
+  /** The latest change that has reached the object with this id. */
+  of(id: string): number {
+    return this.latest.get(id) ?? 0;
+  }
+
+  reach(id: string, origin: number): void {
+    this.latest.set(id, Math.max(origin, this.of(id)));
+  }
+
+  isOurs({ manager }: ManagedFieldsEntry): boolean {
+    return this.managers.some((ours) => manager === ours || manager === interimManager(ours));
+  }
+
+  /** A digest of the values that others own under these paths, or anywhere but in the status. */
+  theirsIn(object: KubeObject, paths: readonly Path[] | undefined): number {
+    const entries = (object.metadata.managedFields ?? []).filter((entry) => !this.isOurs(entry));
+    return digestOfOwned(object, entries, paths);
+  }
+}

@@ -1,0 +1,136 @@
+/** One revision of one section in the bridge: what it remembers for each rule, and its brake. */
+
+import { isTripped } from "../../shared/engine/ledger.js";
+import { ledgerIn } from "../../shared/engine/ledger-store.js";
+import type { Result } from "../../shared/engine/report.js";
+import type { EventRecorder } from "../../shared/engine/warnings.js";
+import { isTransient } from "../../shared/kube/errors.js";
+import { followObject } from "../../shared/kube/list-watch.js";
+import type { KubeObject, Ref } from "../../shared/kube/objects.js";
+import { CONFIG_MAP, describe, idOf, nameFromKey, refTo } from "../../shared/kube/objects.js";
+import { ledgerRef } from "../../shared/rules/companions.js";
+import type { Rule } from "../../shared/rules/rule.js";
+import type { Section } from "../../shared/rules/settings.js";
+import { removalLimitOf } from "../../shared/rules/settings.js";
+import { messageOf } from "../../shared/support/errors.js";
+import { Attribution } from "./attribution.js";
+import type { Subscription, WatchContext } from "./feed.js";
+import type { Cause } from "./loops.js";
+import { explained, LoopLimit } from "./loops.js";
+import type { Origins } from "./origins.js";
+import type { Outbox } from "./outbox.js";
+import { RuleIndex } from "./rule-index.js";
+
+export type RunContext = WatchContext & { origins: Origins; events: EventRecorder; settingsRef: Ref };
+
+/** A change that reaches more targets than this goes in the bulk lane. */
+const FAN_OUT = 32;
+
+export class SectionRun {
+  readonly subscriptions: (Subscription & { loops: LoopLimit })[];
+  private readonly aborter = new AbortController();
+  /** The targets whose last result was held. A sink with no results leaves only the ledger's count. */
+  private readonly held = new Set<string>();
+  private heldInLedger = 0;
+
+  constructor(
+    readonly section: Section,
+    private readonly outbox: Outbox,
+    private readonly context: RunContext,
+  ) {
+    this.subscriptions = section.rules.map((rule) => this.subscribe(rule));
+    if (section.mode === "enforce" && removalLimitOf(section) !== undefined) this.followLedger();
+  }
+
+  standing() {
+    return {
+      held: this.held.size || this.heldInLedger,
+      fights: this.subscriptions.reduce((sum, { loops }) => sum + loops.active, 0),
+      expires: Math.min(...this.subscriptions.map(({ index }) => index.earliestExpiry)),
+    };
+  }
+
+  heard(results: Result[]): void {
+    if (results.length > 0) this.heldInLedger = 0;
+    for (const { target, held } of results) {
+      if (held) this.held.add(idOf(target));
+      else if (this.held.size > 0) this.held.delete(idOf(target));
+    }
+  }
+
+  sweep(routine = false): void {
+    for (const subscription of this.subscriptions) subscription.sweep(routine);
+  }
+
+  stop(): void {
+    this.aborter.abort();
+    for (const { loops } of this.subscriptions) loops.stop();
+  }
+
+  private subscribe(rule: Rule) {
+    const { outbox } = this;
+    const { fieldManager, mode } = this.section;
+    const changed = (keys: string[]) =>
+      outbox.add(rule.target, keys, keys.length > FAN_OUT ? "bulk" : "prompt");
+    const loops = new LoopLimit({
+      due: (key) => changed([key]),
+      held: (key, cause, waitMs) =>
+        this.reportLoop(refTo(rule.target, nameFromKey(key)), attribution.uidOf(key), cause, waitMs),
+    });
+    const attribution = new Attribution(rule, fieldManager, this.context.origins, loops);
+    const gone = (key: string) => {
+      outbox.forget(rule.target, key);
+      this.held.delete(idOf(refTo(rule.target, nameFromKey(key))));
+    };
+    const index = new RuleIndex(rule, fieldManager, gone, mode === "observe" ? undefined : attribution);
+    // Only a routine sweep spares the targets of a loop. Any other may be carrying a source's change.
+    const sweep = (routine = false) =>
+      outbox.add(
+        rule.target,
+        index.everyTarget().filter((key) => !(routine && loops.isHeld(key))),
+        "bulk",
+      );
+    return { index, loops, changed, sweep };
+  }
+
+  private reportLoop(about: Ref, uid: string | undefined, cause: Cause, waitMs: number): void {
+    const { signals, log, events } = this.context;
+    const {
+      definition: { name },
+      fieldManager,
+    } = this.section;
+    const message = `${explained(cause, fieldManager)}, so ${name} is backing off`;
+    const { is, ...details } = cause;
+    signals.emit("fight", name);
+    log.warn(
+      { function: name, target: about, cause: is, ...details },
+      `${describe(about)}: ${message} for ${waitMs / 1000} s`,
+    );
+    void events.onTarget({ about, uid, reason: "FieldFight", message });
+  }
+
+  /** A held target gets no event of its own when a person approves, so the section is swept then. */
+  private followLedger(): void {
+    const { client, log, settingsRef, watchSeconds } = this.context;
+    const {
+      definition: { name },
+      revision,
+    } = this.section;
+    let [wasTripped, approvedAt, warned]: [boolean?, number?, boolean?] = [];
+    const seen = (configMap: KubeObject | undefined) => {
+      const ledger = ledgerIn(configMap) ?? { removed: {} };
+      const tripped = isTripped(ledger, revision);
+      const approved = ledger.approved && ledger.approved.at !== approvedAt;
+      if (wasTripped !== undefined && (approved || (wasTripped && !tripped))) this.sweep();
+      this.heldInLedger = tripped ? (ledger.tripped?.targets ?? 0) : 0;
+      [wasTripped, approvedAt] = [tripped, ledger.approved?.at];
+    };
+    const failed = (error: unknown) => {
+      if (warned || isTransient(error)) return;
+      warned = true;
+      log.warn({ function: name }, `an approval will wait for the next resync: ${messageOf(error)}`);
+    };
+    const one = { ...CONFIG_MAP, ...ledgerRef(settingsRef, name) };
+    void followObject(client, one, { seen, failed }, { signal: this.aborter.signal, watchSeconds });
+  }
+}

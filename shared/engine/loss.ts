@@ -1,0 +1,20 @@
+import type { Ref } from "../kube/objects.js";
+import { describe, idOf } from "../kube/objects.js";
+import { isApplyOf } from "../merge/ownership.js";
+import { formatPath } from "../merge/paths.js";
+import { shortHash } from "../support/display.js";
+import type { Write } from "./decide.js";
+import type { Loss } from "./ledger.js";
+import { seesSecrets } from "./secrecy.js";
+
+/** What the target would lose by this write, if anything. */
+export function lossIn(target: Ref, { outcome, loses, plan, live, intent, rule }: Write): Loss | undefined {
+  if (outcome !== "deleted" && !loses) return undefined;
+  const paths = plan.changes.map(({ path }) => formatPath(path));
+  const written = live.metadata.managedFields?.find((entry) => isApplyOf(entry, intent.manager))?.time;
+  const fingerprint = shortHash(JSON.stringify([idOf(target), live.metadata.uid, written, outcome, paths]));
+  const gone = (plan.changes.find(({ to }) => to === undefined) ?? plan.changes[0])?.path ?? [];
+  const field = seesSecrets(rule) ? "a field" : formatPath(gone).slice(0, 200);
+  const example = `${describe(target)} would ${outcome === "deleted" ? "be deleted" : `lose ${field}`}`;
+  return { target, fingerprint, example };
+}

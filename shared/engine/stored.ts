@@ -1,0 +1,42 @@
+import type { KubeObject } from "../kube/objects.js";
+import type { FieldChange } from "../merge/draft.js";
+import { formatPath, isEmptyMap, sameValue, valueAt } from "../merge/paths.js";
+import type { Schema } from "../merge/schema.js";
+import { METADATA_ONLY, schemaAt } from "../merge/schema.js";
+import { isRespelled, isZero, mayBeDefaulted } from "../merge/spelling.js";
+
+/** The planned changes as the server stored them. Admission may have rewritten any, or undone it. */
+export function asStoredIn(object: KubeObject, changes: readonly FieldChange[], schema = METADATA_ONLY) {
+  const kept: FieldChange[] = [];
+  const warnings: string[] = [];
+  for (const change of changes) {
+    const { path, from, to } = change;
+    const now = valueAt(object, path);
+    if (isAsSent(object, change, schemaAt(schema, path))) {
+      kept.push(
+        typeof to === "object" || to === undefined || now === undefined ? change : { ...change, to: now },
+      );
+      continue;
+    }
+    if (!sameValue(now, from)) kept.push({ ...change, to: now });
+    warnings.push(
+      `the server did not store ${formatPath(path)} as sent; an admission policy may be changing it`,
+    );
+  }
+  return { changes: kept, warnings };
+}
+
+function isAsSent(object: KubeObject, { path, from, to }: FieldChange, schema: Schema): boolean {
+  const [step, now] = [path.at(-1), valueAt(object, path)];
+  // A member of an atomic list is named by its value as sent, and another's may be equal to one that we removed.
+  if (typeof step === "object" && step.item.startsWith("v:")) {
+    const list = [valueAt(object, path.slice(0, -1))].flat();
+    return to === undefined || list.some((member) => mayBeDefaulted(to, member, schema));
+  }
+  // What comes back with another value is the server's default.
+  if (to === undefined) return now === undefined || !sameValue(now, from);
+  if (now === undefined) return isZero(to);
+  return (
+    isEmptyMap(to) || mayBeDefaulted(to, now, schema) || (typeof to !== "object" && isRespelled(to, now))
+  );
+}

@@ -1,0 +1,16 @@
+/** The ConfigMaps that are kept beside the settings. */
+
+import type { Ref } from "../kube/objects.js";
+import { CONFIG_MAP, refTo } from "../kube/objects.js";
+
+export function statusRef(settings: Ref): Ref {
+  return beside(settings, "status");
+}
+
+export function ledgerRef(settings: Ref, functionName: string): Ref {
+  return beside(settings, `brake-${functionName}`);
+}
+
+function beside({ namespace, name }: Ref, suffix: string): Ref {
+  return refTo(CONFIG_MAP, { namespace, name: `${name}-${suffix}` });
+}
