@@ -23,6 +23,9 @@ type Seen = {
   undone?: number;
 };
 
+/** What the index can tell from its own small record. `inputsMoved` is about anything that the rule reads, whoever owns it. */
+export type TargetChange = { revert?: Revert; gained: boolean; inputsMoved: boolean };
+
 /** `managedFields` has whole seconds, and the watch may lag. */
 const JUST_NOW_MS = 2500;
 
@@ -67,41 +70,36 @@ export class Attribution {
     return fed.filter((target) => this.fed(target, origin, describe(ref)));
   }
 
-  /** Whether to look at a changed target now. `inputsMoved` says that something that the rule reads of it changed. */
+  /** Whether to look at a changed target now. */
   targetChanged(
     key: string,
     object: KubeObject | undefined,
-    revert: Revert | undefined,
-    inputsMoved: boolean,
+    { revert, gained, inputsMoved }: TargetChange,
   ): boolean {
     const { limit, origins } = this;
     if (!object) return limit.look(key, revert && { is: "rival", ...revert });
     const [before, now] = [this.targets.get(key), this.seen(object)];
     this.targets.set(key, now);
-    const id = idOf(refTo(this.rule.target, object.metadata));
+    const ref = refTo(this.rule.target, object.metadata);
+    const [id, moved] = [idOf(ref), now.ours !== before?.ours];
     origins.reach(id, this.settingsOrigin);
 
     // Between a patch and its hand-back, ownership says nothing about others.
-    if (now.interrupted || before?.interrupted) {
+    if (now.interrupted || before?.interrupted || (gained && !revert)) {
       if (before)
-        this.targets.set(
-          key,
-          now.interrupted ? { ...before, interrupted: true } : this.afterWrite(before, now),
-        );
-      return limit.wrote(key, { moved: now.ours !== before?.ours });
+        this.targets.set(key, now.interrupted ? { ...before, interrupted: true } : afterWrite(before, now));
+      return limit.wrote(key, { moved });
     }
-    const self = describe(refTo(this.rule.target, object.metadata));
     const byOthers = before !== undefined && now.theirs !== before.theirs;
-    const undone = byOthers && now.theirs === before.undone ? UNDONE : revert;
+    const undone = revert ?? (byOthers && now.theirs === before.undone ? UNDONE : undefined);
     // A field that we released looks just like one that a rival deleted, but for the input that came before.
     if (undone && (byOthers || !limit.isExcused(key))) return limit.look(key, { is: "rival", ...undone });
-    if (before ? now.inputs !== before.inputs : inputsMoved) return this.fed(key, origins.fresh(), self);
+    if (before ? now.inputs !== before.inputs : inputsMoved)
+      return this.fed(key, origins.fresh(), describe(ref));
     if (byOthers || this.anotherWroteJustNow(object)) return limit.look(key);
-
-    const moved = now.ours !== before?.ours;
     // Another of our functions may have written what this one reads.
     if (!moved && inputsMoved && origins.of(id) > (this.answered.get(key) ?? 0))
-      return this.fed(key, origins.of(id), self);
+      return this.fed(key, origins.of(id), describe(ref));
     return limit.wrote(key, { moved });
   }
 
@@ -124,11 +122,6 @@ export class Attribution {
     };
   }
 
-  /** If our write changed what is theirs, such as an atomic list, a return to how it was before undoes it. */
-  private afterWrite(before: Seen, now: Seen): Seen {
-    return { ...now, undone: now.theirs === before.theirs ? undefined : before.theirs };
-  }
-
   /** A write to the status can make a webhook stamp the object, which is then no write of ours. */
   private anotherWroteJustNow({ metadata: { managedFields = [] } }: KubeObject): boolean {
     const latest = (ours: boolean) =>
@@ -142,4 +135,9 @@ export class Attribution {
   }
 }
 
-const UNDONE: Revert = { rival: "its owner", fields: ["a list or a map that we joined"] };
+const UNDONE: Revert = { rival: "its owner", fields: ["what we changed in a list or a map of theirs"] };
+
+/** If our write changed what is theirs, such as an atomic list, a return to how it was before undoes it. */
+function afterWrite(before: Seen, now: Seen): Seen {
+  return { ...now, undone: now.theirs === before.theirs ? undefined : before.theirs };
+}

@@ -8,11 +8,12 @@ import {
   isFields,
   type Path,
   valueAt,
+  valuesAt,
 } from "../../shared/merge/paths.js";
 import type { Revert } from "./loops.js";
 
-/** The fields that we own, and the retirable keys that are absent. */
-export type Claim = { owned: Fields; absent: Path[] };
+/** The fields that we own, and for each of the rule's `retires` how many such fields there are. */
+export type Claim = { owned: Fields; retirable: number[] };
 
 const MOST_SHARED = 1000;
 
@@ -26,8 +27,10 @@ export class Claims {
   ) {}
 
   of(object: KubeObject): Claim {
-    const absent = this.retires.filter((path) => valueAt(object, path) === undefined);
-    const fresh = { owned: appliedTree(object, this.manager), absent };
+    const retirable = this.retires.map(
+      (path) => valuesAt(object, path).filter((value) => value !== undefined).length,
+    );
+    const fresh = { owned: appliedTree(object, this.manager), retirable };
     const text = JSON.stringify(fresh);
     if (this.shared.size >= MOST_SHARED) this.shared.clear();
     const claim = this.shared.get(text) ?? fresh;
@@ -35,13 +38,22 @@ export class Claims {
     return claim;
   }
 
+  /** Whether we have come to own a field, or one that we may retire has gone. */
+  gained(before: Claim, after: Claim): boolean {
+    return (
+      after.retirable.some((count, index) => count < (before.retirable[index] ?? 0)) ||
+      (after.owned !== before.owned && leavesOf(after.owned).some((path) => !subtreeAt(before.owned, path)))
+    );
+  }
+
   /** `undefined` for the object means that it was deleted. */
-  lost({ owned, absent }: Claim, object: KubeObject | undefined): Revert | undefined {
+  lost({ owned, retirable }: Claim, object: KubeObject | undefined): Revert | undefined {
     if (!object)
       return leavesOf(owned).length > 0
         ? { fields: ["the whole object"], rival: "whoever deletes it" }
         : undefined;
     const stillOwned = appliedTree(object, this.manager);
+    const absent = this.retires.filter((_, index) => retirable[index] === 0);
     const wentWithTheirItem = (path: Path) =>
       ancestorsOf(path).some((above) => {
         const tree = typeof above.at(-1) === "object" && subtreeAt(owned, above);

@@ -76,7 +76,9 @@ export class RuleIndex {
     }
     if (quietly || !this.attribution) return [key];
     const revert = before && this.claims.lost(before.claim, object);
-    return this.attribution.targetChanged(key, object, revert, before?.inputs !== after?.inputs) ? [key] : [];
+    const gained = Boolean(before && after && this.claims.gained(before.claim, after.claim));
+    const change = { revert, gained, inputsMoved: before?.inputs !== after?.inputs };
+    return this.attribution.targetChanged(key, object, change) ? [key] : [];
   }
 
   private mayCreate(key: string): boolean {

@@ -15,7 +15,7 @@ import type { Job } from "./job.js";
 import type { Ledger, Loss } from "./ledger.js";
 import { approving, reserved } from "./ledger.js";
 import { LiveReader } from "./live-reader.js";
-import { followRules, type Halt, notOurs, reconcileNamed } from "./passes.js";
+import { batchSizeOf, followRules, type Halt, notOurs, reconcileNamed } from "./passes.js";
 import { Preview } from "./preview.js";
 import type { Reader } from "./reader.js";
 import type { Removals } from "./report.js";
@@ -126,7 +126,8 @@ export class Engine {
     const { client, settings } = this;
     const limit = pLimit(REQUESTS_IN_FLIGHT);
     const early = new LiveReader(client, limit);
-    if (trigger.type === "targets") prefetch(settings.latest?.sections.get(name), trigger.refs, early);
+    if (trigger.type === "targets")
+      prefetch(client, settings.latest?.sections.get(name), trigger.refs, early);
 
     const loaded = await retrying(() => this.settings.load(), deadline);
     const section = sectionIn(loaded, name);
@@ -187,8 +188,9 @@ export class Engine {
 }
 
 /** Starts reading beside the settings, on the guess that those are as they were last time. */
-function prefetch(section: Section | undefined, refs: Ref[], reader: Reader): void {
-  for (const target of section?.rules.map(plannedTarget) ?? []) {
+function prefetch(client: KubeClient, section: Section | undefined, refs: Ref[], reader: Reader): void {
+  const rules = section?.rules.filter((rule) => refs.length <= batchSizeOf(client, rule));
+  for (const target of rules?.map(plannedTarget) ?? []) {
     for (const ref of refs) if (declares(target, ref)) reader.get(target, ref).catch(() => {});
   }
 }

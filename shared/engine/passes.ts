@@ -1,9 +1,11 @@
 /** The two ways through a function's rules: to named targets, or onward from what changed. */
+
+import type { KubeClient } from "../kube/client.js";
 import { UnknownKindError } from "../kube/errors.js";
 import { keyOf, nameFromKey, type Ref, refTo } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import type { Rule } from "../rules/rule.js";
-import { declares } from "../rules/scope.js";
+import { collectionsOf, declares } from "../rules/scope.js";
 import { messageOf } from "../support/errors.js";
 import type { Batch } from "./batch.js";
 import { startBatch } from "./batch.js";
@@ -17,8 +19,15 @@ export function notOurs(ref: Ref): Result {
   return untouched(ref, "skipped", "no rule of this function declares it");
 }
 
-function refsOf(rule: Rule, keys: string[]): Ref[] {
-  return [...new Set(keys)].sort().map((key) => refTo(rule.target, nameFromKey(key)));
+/** A batch is in memory all at once, so one of large objects is no more than a few pages. */
+export function batchSizeOf(client: KubeClient, rule: Rule): number {
+  return Math.min(1000, ...collectionsOf(rule.target).map((collection) => 4 * client.pageSizeOf(collection)));
+}
+
+/** In the server's order, each target once. */
+function* inBatches({ client }: Job, rule: Rule, keys: string[], most = Infinity): Generator<Ref[]> {
+  const left = [...new Set(keys)].sort().map((key) => refTo(rule.target, nameFromKey(key)));
+  while (left.length > 0) yield left.splice(0, Math.min(most, batchSizeOf(client, rule)));
 }
 
 /** Reconciles the named targets and no others. */
@@ -29,16 +38,12 @@ export async function reconcileNamed(job: Job, refs: Ref[], early: Reader): Prom
   const batches: Batch[] = [];
   for (const rule of job.section.rules) {
     const own = refs.filter((ref) => declares(rule.target, ref));
-    if (own.length === 0) continue;
-    // This rule may read what the last one wrote.
-    const batch = startBatch(
-      job,
-      rule,
-      refsOf(rule, own.map(keyOf)),
-      batches.length > 0 ? job.newReader() : early,
-    );
-    batches.push(batch);
-    await batch.quiet;
+    for (const part of inBatches(job, rule, own.map(keyOf))) {
+      // It may read what the last one wrote.
+      const batch = startBatch(job, rule, part, batches.length > 0 ? job.newReader() : early);
+      batches.push(batch);
+      await batch.quiet;
+    }
   }
   return [...results, ...(await Promise.all(batches.map((batch) => batch.results))).flat()];
 }
@@ -47,6 +52,7 @@ export async function reconcileNamed(job: Job, refs: Ref[], early: Reader): Prom
 export type Halt = { outcome: Outcome; reason: string };
 export type Oversight = { progress?(done: number, found: number): void; halt(): Promise<Halt | undefined> };
 
+/** Between two of these, a sweep looks at the settings again. */
 const BATCH_SIZE = 500;
 
 /** Takes the rules in order. Each one's targets count as changed for those after it. */
@@ -56,7 +62,7 @@ export async function followRules(
   { progress, halt }: Oversight,
 ): Promise<Findings> {
   const started: (Promise<Result[]> | Result[])[] = [];
-  let targets: Ref[] = [];
+  const targets: Ref[] = [];
   const troubles: Trouble[] = [];
   let halted: Halt | undefined;
   for (const rule of job.section.rules) {
@@ -68,11 +74,11 @@ export async function followRules(
       troubles.push({ kind: rule.target, error });
       return [];
     });
-    const refs = refsOf(rule, keys);
-    for (let start = 0; start < refs.length; start += BATCH_SIZE) {
-      progress?.(targets.length + start, targets.length + refs.length);
+    const found = targets.length + new Set(keys).size;
+    for (const part of inBatches(job, rule, keys, BATCH_SIZE)) {
+      progress?.(targets.length, found);
+      targets.push(...part);
       if (started.length > 0) halted ??= await halt();
-      const part = refs.slice(start, start + BATCH_SIZE);
       if (halted) {
         const { outcome, reason } = halted;
         started.push(part.map((ref) => untouched(ref, outcome, reason)));
@@ -82,7 +88,6 @@ export async function followRules(
       started.push(batch.results);
       await batch.quiet;
     }
-    targets = targets.concat(refs);
   }
   const results = (await Promise.all(started)).flat();
   return { results, troubles: [...(await unknownSources(job, { results, troubles })), ...troubles] };

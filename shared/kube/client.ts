@@ -71,6 +71,11 @@ export class KubeClient {
     return this.list(collection, { limit, continue: next });
   }
 
+  /** How many such objects fit in a page, which is infinite until some have proved large. */
+  pageSizeOf(collection: Collection): number {
+    return this.fitting.get(sizeKeyOf(collection)) ?? Infinity;
+  }
+
   /** With `mayLag`, the server answers from its cache, which costs it far less and may be a little behind. */
   async *pages<T>(collection: Collection<T>, { mayLag = false } = {}): AsyncGenerator<Page<T>> {
     let page = await this.list(collection, { limit: PAGE_SIZE, ...(mayLag && ANY_VERSION) });
@@ -154,9 +159,9 @@ export class KubeClient {
     collection: Collection<T>,
     query: ApiCall["query"] & { limit: number },
   ): Promise<Page<T>> {
-    const id = `${collection.apiVersion} ${collection.kind}`;
+    const id = sizeKeyOf(collection);
     for (;;) {
-      const limit = Math.min(query.limit, this.fitting.get(id) ?? Infinity);
+      const limit = Math.min(query.limit, this.pageSizeOf(collection));
       try {
         const page = await this.listOnce(collection, { ...query, limit }, limit > 1 ? PAGE_BYTES : undefined);
         // Past the large objects, pages grow again.
@@ -213,6 +218,10 @@ export class KubeClient {
     if (!isDnsLabel(namespace)) throw new InputError(`${quoted(namespace)} is not a valid namespace name`);
     return `${apiRoot(kind.apiVersion)}/namespaces/${namespace}/${resource}`;
   }
+}
+
+function sizeKeyOf({ apiVersion, kind, name }: Collection): string {
+  return `${apiVersion} ${kind} ${name}`;
 }
 
 function acceptFor({ metadataOnly }: View, suffix = ""): string | undefined {

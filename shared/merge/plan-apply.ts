@@ -5,7 +5,16 @@ import type { Draft } from "./draft.js";
 import type { Leaf } from "./leaves.js";
 import { assembled } from "./leaves.js";
 import type { Fields, Path } from "./paths.js";
-import { ancestorsOf, isFields, isMetadata, overlap, pathKey, startsWith, valueAt } from "./paths.js";
+import {
+  ancestorsOf,
+  isFields,
+  isMetadata,
+  overlap,
+  pathKey,
+  samePath,
+  startsWith,
+  valueAt,
+} from "./paths.js";
 import { isAbandoned } from "./plan-removals.js";
 import { isZero } from "./spelling.js";
 
@@ -18,13 +27,17 @@ export function asApply(draft: Draft): { apply: Fields | undefined; remove: Path
     if (!isRemoved(container)) remove = [...remove.filter((path) => !startsWith(path, container)), container];
   };
   // Where no schema names a map, an apply that empties it leaves `null`.
-  for (const path of draft.emptied) if (!isMetadata(path)) removeWhole(path);
+  const containers = ownedContainers(live, manager);
+  for (const path of draft.emptied)
+    if (!isMetadata(path) && !containers.some((container) => samePath(container, path))) removeWhole(path);
 
-  const held: Path[] = [];
-  for (const container of ownedContainers(live, manager)) {
+  const [held, left]: [Path[], Path[]] = [[], []];
+  for (const container of containers) {
     if (isRemoved(container) || claims.some((leaf) => overlap(leaf.path, container))) continue;
     const verdict = containerVerdict(live, container, manager, remove);
     if (verdict === "hold") held.push(container);
+    if (verdict === "leave" && draft.released.some((path) => startsWith(path, container)))
+      left.push(container);
     if (verdict === "remove") removeWhole(container);
   }
 
@@ -35,7 +48,8 @@ export function asApply(draft: Draft): { apply: Fields | undefined; remove: Path
       remove.push(path);
   }
   const needed =
-    draft.changes.some(({ to }) => to !== undefined) || released.some((path) => !isRemoved(path));
+    draft.changes.some(({ to }) => to !== undefined) ||
+    [...released, ...left].some((path) => !isRemoved(path));
   const kept = held.map((path): Leaf => ({ path, value: {}, is: "present" }));
   const apply = needed ? assembled([...claims, ...kept]) : undefined;
   return { apply: isFields(apply) ? apply : undefined, remove };

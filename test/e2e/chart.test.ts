@@ -7,7 +7,7 @@ import { useCluster } from "../support/cluster.js";
 import { namespace } from "../support/objects.js";
 import { cli, run } from "../support/process.js";
 import { crdOf } from "../support/ray.js";
-import { everyFunctionWorks, FULL_SETTINGS, inMode } from "../support/scenario.js";
+import { everyFunctionWorks, FULL_SETTINGS, inMode, NEWEST_SETTINGS } from "../support/scenario.js";
 import { scratchFile } from "../support/scratch.js";
 import { available, runs } from "../support/tools.js";
 import { webhookFor } from "../support/trust.js";
@@ -91,6 +91,7 @@ const SETTINGS = [
   },
   {},
   FULL_SETTINGS,
+  NEWEST_SETTINGS,
   ...["observe", "release"].map((mode) => stringify(inMode(mode))),
   "---\nworkloadConfig:\nnamespaceMetadata:\n  rules: [{name: a, create: 'Yes'}, {name: b, create: off}]\n",
   {

@@ -25,7 +25,9 @@ const verbsOf = (roles, name) =>
     roles
       .filter(({ metadata }) => metadata.name === name)
       .flatMap(({ rules = [] }) =>
-        rules.flatMap(({ resources, verbs }) => (resources[0] === "events" ? [] : verbs)),
+        rules.flatMap(({ resources, resourceNames, verbs }) =>
+          resources[0] === "events" || `${resourceNames}` === "kubegraft-status" ? [] : verbs,
+        ),
       ),
   );
 
@@ -81,7 +83,7 @@ it("runs all in one process under one account", async () => {
   await everyFunctionWorks(cluster);
 });
 
-it("gives the bridge, and a function that only observes, no way to write", async () => {
+it("gives the bridge, and a function that only observes, no way to write but to its status", async () => {
   const roles = await rolesFor({ ...FULL_SETTINGS, workloadConfig: { mode: "observe" } });
   expect(verbsOf(roles, "kubegraft-bridge")).toEqual(new Set(["get", "list", "watch"]));
   expect(verbsOf(roles, "kubegraft-workload-config")).toEqual(new Set(["get", "list"]));

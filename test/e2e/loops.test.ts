@@ -14,7 +14,9 @@ import { applyGently } from "../support/trial.js";
 import { admitting } from "../support/webhooks.js";
 
 const cluster = useCluster({ crds: () => [] });
-const labelling = (name, a) => ({ namespaceMetadata: { rules: [{ name, labels: { a } }] } });
+const labelling = (name, a, fieldManager) => ({
+  namespaceMetadata: { fieldManager, rules: [{ name, labels: { a } }] },
+});
 const writesTo = (name) => cluster.proxy.writes.filter(({ path }) => path.endsWith(`/${name}`)).length;
 const backsOff = (running, name) => running.prints(new RegExp(`${name}: .* backing off for (16|32|64) s`));
 const causeFor = async (name) =>
@@ -57,7 +59,7 @@ describe.each([
     const [first, second, webhook, cycle] = await Promise.all([
       installed("namespace-metadata", labelling(twins, "one")),
       installed("namespace-metadata", labelling(twins, "two")),
-      installed("namespace-metadata", labelling(rewritten, "ours")),
+      installed("namespace-metadata", labelling(rewritten, "ours", "third")),
       installed(
         "count",
         { count: {} },
@@ -89,7 +91,7 @@ describe.each([
       "-o",
       "json",
       "--config",
-      scratchFile("a.yaml", labelling(rewritten, "ours")),
+      scratchFile("a.yaml", labelling(rewritten, "ours", "third")),
     ]);
     expect(JSON.parse(stdout)[0].results.find(({ target }) => target.name === rewritten)).toMatchObject({
       outcome: "unchanged",

@@ -6,6 +6,7 @@ import { kubeconfigOf } from "../support/accounts.js";
 import { useCluster } from "../support/cluster.js";
 import { deploy } from "../support/deployed.js";
 import { namespace } from "../support/objects.js";
+import { functionsFlag } from "../support/own-function.js";
 import { packedTarball, projectWith } from "../support/package.js";
 import { run, start } from "../support/process.js";
 import { rayJob, rayJobCrd, raySpec } from "../support/ray.js";
@@ -142,12 +143,9 @@ function mistakes(job: RayJobV1) {
 `;
 
 const definedAs = (rule, name = "mine") =>
-  scratchFile(
-    "mine.mjs",
-    `import { defineFunction, NAMESPACE } from "${resolve("dist/index.js")}";
-    import * as z from "${resolve("node_modules/zod/index.js")}";
-    export default defineFunction({ name: "${name}", settings: z.object({}), rules: () => [{ target: NAMESPACE, covers: [["metadata", "labels"]], want: () => ({ fields: {} }), ${rule} }] });`,
-  );
+  functionsFlag({
+    [name]: `{ target: NAMESPACE, covers: [["metadata", "labels"]], want: () => ({ fields: {} }), ${rule} }`,
+  })[1];
 
 it.each([
   ["a missing file", () => "nowhere.js", 2, "no such file"],

@@ -41,6 +41,7 @@ export function useCluster({ crds = builtInCrds, clientCa, functions = FUNCTIONS
         env: { KUBEGRAFT_LOG_LEVEL: "debug", ...env },
       });
       await running.prints(/watching for/);
+      running.fetch = async (path) => fetch(`${(await running.prints(/"url":"([^"]+)"/))[1]}${path}`);
       running.results = (object) =>
         running
           .logs()
@@ -51,6 +52,12 @@ export function useCluster({ crds = builtInCrds, clientCa, functions = FUNCTIONS
               target.namespace === object.metadata.namespace,
           );
       return running;
+    },
+    /** The Warning Events with this reason. */
+    async events(reason) {
+      return (await cluster.list({ apiVersion: "v1", kind: "Event" })).filter(
+        (event) => event.reason === reason,
+      );
     },
     /** A proxy in front of some other loopback server, for one test. */
     async proxyTo(server) {

@@ -4,7 +4,9 @@ import http from "node:http";
 import https from "node:https";
 import { buffer } from "node:stream/consumers";
 
-export const isWrite = (request) => request.method !== "GET" && !request.path.includes("/events");
+/** To a target: Events, the status and the brake's ledger are none. */
+export const isWrite = ({ method, path }) =>
+  method !== "GET" && !/\/events|\/configmaps\/kubegraft-(status|brake-)/.test(path);
 export const isWatch = (request) => request.query.watch === "true";
 export const isApply = (request) => request.contentType === "application/apply-patch+yaml";
 

@@ -84,5 +84,27 @@ export async function everyFunctionWorks(cluster) {
   await expect.poll(state, { interval: 200 }).toEqual(undone);
 }
 
+/** Also all that changes the roles and that version 1 cannot read. */
+export const NEWEST_SETTINGS = {
+  ...FULL_SETTINGS,
+  namespaceMetadata: { ...FULL_SETTINGS.namespaceMetadata, maxRemovals: 10 },
+  workloadConfig: { maxRemovals: 0, mode: "observe" },
+  podgangAnnotations: { maxRemovals: "unlimited" },
+  tlsConfig: { ...FULL_SETTINGS.tlsConfig, maxRemovals: 5, mode: "release" },
+  propagate: {
+    rules: [
+      {
+        from: { apiVersion: "apps/v1", kind: "Deployment" },
+        to: [
+          { apiVersion: "v1", kind: "Pod" },
+          { apiVersion: "apps/v1", kind: "ReplicaSet" },
+        ],
+        namespaceSelector: {},
+        labels: ["cost"],
+      },
+    ],
+  },
+};
+
 export const inMode = (mode) =>
   Object.fromEntries(Object.entries(FULL_SETTINGS).map(([key, section]) => [key, { ...section, mode }]));

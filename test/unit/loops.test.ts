@@ -1,58 +1,67 @@
 import { afterEach, beforeEach, expect, it, vi } from "vitest";
+import { LoopLimit } from "../../infra/bridge/loops.js";
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
-const loss = { fields: ["a"], rival: "rival" };
+const rival = { is: "rival", fields: ["a"], rival: "rival" };
 
-/** A breaker whose every release is a write, which the rival reverts at once while it lasts. */
-function arena() {
-  const state = { rival: true, writes: 0, waits: [] };
-  const breaker = new FightBreaker({
-    due: () => write(),
-    held: (_key, _loss, wait) => state.waits.push(wait / 1000),
+/** A limit whose every look mends the target, after which `answer` runs for as long as it is set. */
+function arena(answer) {
+  const state = { answer, wrong: true, writes: 0, waits: [], causes: new Set() };
+  const limit = new LoopLimit({
+    due: () => look(true),
+    held(_key, cause, wait) {
+      state.waits.push(wait / 1000);
+      state.causes.add(cause.is);
+    },
   });
-  function write() {
-    if (!state.wrong) return;
+  function look(allowed) {
+    if (!allowed || !state.wrong) return;
     state.writes++;
     state.wrong = false;
-    breaker.admit("k", undefined);
-    if (state.rival) revert();
-  }
-  function revert() {
+    limit.wrote("k", { moved: false });
+    if (!state.answer) return;
     state.wrong = true;
-    if (breaker.admit("k", loss)) write();
+    look(state.answer(limit));
   }
-  return { breaker, state, revert };
+  look(true);
+  return { limit, state, look };
 }
 
 it("doubles its wait up to five minutes, for that target alone", () => {
-  const { breaker, state, revert } = arena();
-  revert();
+  const { limit, state } = arena((each) => each.look("k", rival));
   vi.advanceTimersByTime(20_000);
-  expect(state.writes).toBe(7);
-  expect(breaker.admit("another", loss)).toBe(true);
+  expect(state.writes).toBe(8);
+  expect(limit.look("another", rival)).toBe(true);
   vi.advanceTimersByTime(1_000_000);
   expect(state.waits).toEqual([1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]);
 });
 
 it("mends the field when the rival stops, and later forgets the fight", () => {
-  const { breaker, state, revert } = arena();
-  revert();
+  const { limit, state, look } = arena((each) => each.look("k", rival));
   vi.advanceTimersByTime(10_000);
-  state.rival = false;
+  state.answer = undefined;
   vi.advanceTimersByTime(8000);
-  expect([state.wrong, breaker.active]).toEqual([false, 1]);
-  vi.advanceTimersByTime(30_000);
-  revert();
-  expect([state.wrong, breaker.active]).toEqual([false, 0]);
+  expect([state.wrong, limit.active]).toEqual([false, 1]);
+  vi.advanceTimersByTime(50_000);
+  state.wrong = true;
+  look(limit.look("k", rival));
+  expect([state.wrong, limit.active]).toEqual([false, 0]);
 });
 
-it("never counts the removals that source edits cause", () => {
-  const { breaker, state } = arena();
+it("never holds the writes that a burst of edits causes", () => {
+  const { limit, state, look } = arena();
   for (let edit = 0; edit < 100; edit++) {
-    breaker.excuse("k");
-    expect(breaker.admit("k", loss)).toBe(true);
+    state.wrong = true;
+    look(limit.input("k", "a source"));
   }
-  expect(state.waits).toEqual([]);
+  expect([state.writes, state.waits]).toEqual([101, []]);
+});
+
+it("slows an input that answers every write for ever, and lets a later one through at once", () => {
+  const { limit, state } = arena((each) => each.input("k", "a source"));
+  vi.advanceTimersByTime(60_000);
+  expect([state.writes < 120, state.causes]).toEqual([true, new Set(["controller"])]);
+  expect(limit.input("k", "a source")).toBe(true);
 });

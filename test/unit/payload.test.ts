@@ -72,7 +72,7 @@ it.each([
   [{ ...ref, name: ".." }, "name is not a valid object name"],
   [{ ...ref, name: "a%2Fb" }, "name is not a valid object name"],
   [objectOf({ ...ref, namespace: "a/secrets" }), "metadata.namespace is not a valid namespace name"],
-  [{ targets: [ref, { ...ref, apiVersion: "../v1" }] }, "targets[1].apiVersion is not a valid apiVersion"],
+  [{ targets: [{ ...ref, apiVersion: "../v1" }] }, "targets[0].apiVersion is not a valid apiVersion"],
   [{ targets: Array(1001).fill(ref) }, "1001 objects, over the limit of 1000"],
   [{ type: "ERROR", object: {} }, "ERROR event"],
   [{ specversion: "1.0" }, "the CloudEvent has no data"],
@@ -80,4 +80,13 @@ it.each([
   [pushed(pushed(pushed(pushed(pushed(ref))))), "over 4 envelopes"],
 ])("refuses bad payload %#", (body, message) => {
   expect(() => readPayload(body)).toThrow(message);
+});
+
+it("keeps the good references beside a bad one", () => {
+  expect(readPayload({ targets: [ref, { ...ref, apiVersion: "../v1" }] })).toMatchObject({
+    refs: [ref],
+    unreadable: [
+      { outcome: "rejected", reason: expect.stringContaining("targets[1].apiVersion is not a valid") },
+    ],
+  });
 });
