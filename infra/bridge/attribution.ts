@@ -5,7 +5,7 @@ import type { KubeObject } from "../../shared/kube/objects.js";
 import { describe, idOf, nameFromKey, PAUSED, refTo } from "../../shared/kube/objects.js";
 import { pathsReadBy } from "../../shared/kube/selectors.js";
 import { isInterrupted } from "../../shared/merge/hand-back.js";
-import { isApplyOf } from "../../shared/merge/ownership.js";
+import { isApplyOf, UNTRACKED } from "../../shared/merge/ownership.js";
 import type { Rule, Source } from "../../shared/rules/rule.js";
 import { writesOf } from "../../shared/rules/scope.js";
 import { digestOfOwned } from "./digest.js";
@@ -94,9 +94,13 @@ export class Attribution {
     const undone = revert ?? (byOthers && now.theirs === before.undone ? UNDONE : undefined);
     // A field that we released looks just like one that a rival deleted, but for the input that came before.
     if (undone && (byOthers || !limit.isExcused(key))) return limit.look(key, { is: "rival", ...undone });
-    if (before ? now.inputs !== before.inputs : inputsMoved)
-      return this.fed(key, origins.fresh(), describe(ref));
-    if (byOthers || this.anotherWroteJustNow(object)) return limit.look(key);
+    // A webhook may stamp a field of another's during our write, so who wrote last counts for more than whose field it is.
+    const writer = this.recentWriter(object);
+    const input = before ? now.inputs !== before.inputs && writer !== "us" : inputsMoved;
+    if (input) return this.fed(key, origins.fresh(), describe(ref));
+    const mayBeOurs = writer === "us" || writer === "either";
+    if (byOthers) return mayBeOurs && limit.awaitsWrite(key) ? limit.wrote(key, { moved }) : limit.look(key);
+    if (writer === "another") return limit.look(key);
     // Another of our functions may have written what this one reads.
     if (!moved && inputsMoved && origins.of(id) > (this.answered.get(key) ?? 0))
       return this.fed(key, origins.of(id), describe(ref));
@@ -122,16 +126,19 @@ export class Attribution {
     };
   }
 
-  /** A write to the status can make a webhook stamp the object, which is then no write of ours. */
-  private anotherWroteJustNow({ metadata: { managedFields = [] } }: KubeObject): boolean {
-    const latest = (ours: boolean) =>
-      Math.max(
-        0,
-        ...managedFields
-          .filter((entry) => this.origins.isOurs(entry) === ours)
-          .map(({ time = "" }) => Date.parse(time) || 0),
+  /** Who wrote just now, as far as times in whole seconds show. */
+  private recentWriter({
+    metadata: { managedFields = [] },
+  }: KubeObject): "us" | "another" | "either" | undefined {
+    const latest = (ours: boolean) => {
+      const entries = managedFields.filter(
+        (entry) => this.origins.isOurs(entry) === ours && entry.manager !== UNTRACKED,
       );
-    return latest(false) > latest(true) && Date.now() - latest(false) < JUST_NOW_MS;
+      return Math.max(0, ...entries.map(({ time = "" }) => Date.parse(time) || 0));
+    };
+    const [ours, theirs] = [latest(true), latest(false)];
+    if (Date.now() - Math.max(ours, theirs) > JUST_NOW_MS) return undefined;
+    return ours === theirs ? "either" : ours > theirs ? "us" : "another";
   }
 }
 

@@ -32,6 +32,8 @@ type Streak = {
   lastAt: number;
   lastWriteAt: number;
   seenAt: number;
+  /** We have been let look since our last write. */
+  looked?: boolean;
   cause?: Cause;
   /** The count of writes at the last report. */
   reported: number;
@@ -67,6 +69,11 @@ export class LoopLimit {
     return (this.streaks.get(key)?.excused ?? 0) > 0;
   }
 
+  /** Whether we have been let look since our last write, and so may have written again. */
+  awaitsWrite(key: string): boolean {
+    return this.streaks.get(key)?.looked ?? true;
+  }
+
   /** Someone else changed what decides the target. Like the next two, it returns whether to look now; if not, `due` follows. */
   input(key: string, through: string): boolean {
     const streak = this.streakOf(key);
@@ -76,6 +83,7 @@ export class LoopLimit {
     }
     if (++streak.inputs > MOST_INPUTS) return this.look(key, { is: "controller", through });
     streak.excused = Math.min(2 * WRITES_PER_INPUT, streak.excused + WRITES_PER_INPUT);
+    streak.looked = true;
     return true;
   }
 
@@ -83,6 +91,7 @@ export class LoopLimit {
   wrote(key: string, { moved }: { moved: boolean }): boolean {
     const streak = this.streakOf(key);
     streak.lastAt = streak.lastWriteAt = Date.now();
+    streak.looked = false;
     if (streak.excused > 0) streak.excused--;
     else streak.writes++;
     const known = streak.cause && streak.cause.is !== "twin" && streak.cause.is !== "admission";
@@ -95,9 +104,10 @@ export class LoopLimit {
     streak.cause = cause ?? streak.cause;
     const wait = waitAfter(streak.writes);
     const left = streak.lastAt + wait - Date.now();
+    streak.looked ||= left <= 0;
     if (left <= 0) return true;
     streak.due ??= setTimeout(() => {
-      Object.assign(streak, { due: undefined, lastAt: Date.now() });
+      Object.assign(streak, { due: undefined, lastAt: Date.now(), looked: true });
       this.listener.due(key);
     }, left).unref();
     // Our own last write may well have settled it, so with no rival in sight it takes two more to say otherwise.

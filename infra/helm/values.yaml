@@ -49,6 +49,7 @@ resources:
   limits: { memory: 512Mi }
 
 env: []
+# More flags for `run` or `bridge`. One that the chart sets too, such as --resync, stands in for it.
 extraArgs: []
 podAnnotations: {}
 nodeSelector: {}

@@ -56,7 +56,7 @@ export const CONFIG_MAP: Kind<Data & { binaryData?: Record<string, string> }> = 
   namespaced: true,
 };
 export const SECRET: Kind<Data> = { apiVersion: "v1", kind: "Secret", resource: "secrets", namespaced: true };
-export const EVENT: Kind<{ count?: number }> = {
+export const EVENT: Kind<{ count?: number; reason?: string; message?: string }> = {
   apiVersion: "v1",
   kind: "Event",
   resource: "events",

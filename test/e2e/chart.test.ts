@@ -112,6 +112,20 @@ const certManagerCrd = (kind) =>
 describe.runIf(available("Helm", runs("helm", "version")))("the Helm chart", () => {
   const cluster = useCluster();
 
+  it("gives a flag one value when extraArgs repeats it", async () => {
+    const objects = await render({
+      extraArgs: ["--resync", "1m", "--port", "9", "--host=::1", "--concurrency=4"],
+    });
+    expect(objects.find(({ kind }) => kind === "Deployment").spec.template.spec.containers[0].args).toEqual([
+      "run",
+      "--resync",
+      "1m",
+      "--concurrency=4",
+      "--host=0.0.0.0",
+      "--port=8080",
+    ]);
+  });
+
   it.each(Object.keys(MODES))("grants exactly what kubegraft rbac does, %s", async (mode) => {
     const [values, flags] = MODES[mode];
     for (const settings of SETTINGS) {

@@ -2,7 +2,7 @@ import { stringify } from "yaml";
 import { withFunctions } from "../../../functions/index.js";
 import { Engine } from "../../../shared/engine/engine.js";
 import { describe } from "../../../shared/kube/objects.js";
-import { type Fields, isFields } from "../../../shared/merge/paths.js";
+import { type Fields, fieldOf, isFields } from "../../../shared/merge/paths.js";
 import { SettingsSource } from "../../../shared/rules/settings-source.js";
 import { counted } from "../../../shared/support/display.js";
 import { silent } from "../../../shared/support/log.js";
@@ -15,7 +15,7 @@ import { SCENES, sharedNamespace } from "./scenes.js";
 import { compare, type Field, holds, snapshot } from "./snapshot.js";
 import { proxyVariable } from "./variable-scene.js";
 
-const { bold, dim, green, red } = coloursFor(process.stdout);
+const { bold, dim, green, red, yellow } = coloursFor(process.stdout);
 
 /** Plays every scene through the real pipeline, printing only what it reads back. Returns whether all was well. */
 export async function playDemo(
@@ -65,7 +65,7 @@ async function play(scene: Scene, stage: Stage, patienceMs: number): Promise<str
   const { title, story, target, byOthers } = scene;
   await scene.setUp(stage);
   const before = await snapshot(stage.client, target);
-  await scene.change(stage);
+  const event = fieldOf(await scene.change(stage), "event");
   const expected = scene.expected(stage);
   const arrived = async () => holds(await snapshot(stage.client, target), expected);
   // A change that never arrives is reported below, with what was found instead.
@@ -74,6 +74,7 @@ async function play(scene: Scene, stage: Stage, patienceMs: number): Promise<str
   const { set, removed, survived } = compare(before, after);
 
   console.log(`\n${bold(title)} on ${describe(target)}\n  ${story}`);
+  if (event) console.log(`    ${yellow("Event   ")} ${event}`);
   const isOurs = ({ path }: Field) =>
     Object.hasOwn(expected, path) || !byOthers || !path.startsWith(byOthers);
   for (const field of set.filter(isOurs)) show(green("changed "), field);

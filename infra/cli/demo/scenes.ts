@@ -1,3 +1,4 @@
+import { brakeScene } from "./brake-scene.js";
 import { configMap, deployment, namespace, type Scene, type Stage } from "./scene.js";
 import { tlsConfigScene, tlsInjectScene } from "./tls-scenes.js";
 import { renameScene, variableScene } from "./variable-scene.js";
@@ -119,4 +120,5 @@ export const SCENES: Scene[] = [
   tlsInjectScene,
   variableScene,
   renameScene,
+  brakeScene,
 ];
