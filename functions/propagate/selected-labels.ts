@@ -1,9 +1,7 @@
 import { hasStatus } from "../../shared/kube/errors.js";
 import { LABELS } from "../../shared/kube/metadata-keys.js";
-import type { Kind } from "../../shared/kube/objects.js";
-import { controllerOf, type KubeObject, sameKind } from "../../shared/kube/objects.js";
-import type { LabelSelector } from "../../shared/kube/selectors.js";
-import { keysReadBy } from "../../shared/kube/selectors.js";
+import { controllerOf, type Kind, type KubeObject, sameKind } from "../../shared/kube/objects.js";
+import { keysReadBy, type LabelSelector } from "../../shared/kube/selectors.js";
 import { otherOwners } from "../../shared/merge/ownership.js";
 import { fieldOf } from "../../shared/merge/paths.js";
 import { parentSource, readParent } from "../../shared/rules/parents.js";

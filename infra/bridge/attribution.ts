@@ -1,8 +1,7 @@
 /** Says whose doing each change to one rule's objects is, from their `managedFields` alone, and tells the loop limit. */
 
 import { ANNOTATIONS } from "../../shared/kube/metadata-keys.js";
-import type { KubeObject } from "../../shared/kube/objects.js";
-import { describe, idOf, nameFromKey, PAUSED, refTo } from "../../shared/kube/objects.js";
+import { describe, idOf, type KubeObject, nameFromKey, PAUSED, refTo } from "../../shared/kube/objects.js";
 import { pathsReadBy } from "../../shared/kube/selectors.js";
 import { isInterrupted } from "../../shared/merge/hand-back.js";
 import { isApplyOf, UNTRACKED } from "../../shared/merge/ownership.js";
@@ -10,8 +9,7 @@ import type { Rule, Source } from "../../shared/rules/rule.js";
 import { writesOf } from "../../shared/rules/scope.js";
 import { digestOfOwned } from "./digest.js";
 import type { LoopLimit, Revert } from "./loops.js";
-import type { Origins } from "./origins.js";
-import { MEMORY_MS } from "./origins.js";
+import { MEMORY_MS, type Origins } from "./origins.js";
 import { Recent } from "./recent.js";
 
 type Seen = {

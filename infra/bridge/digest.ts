@@ -1,10 +1,7 @@
 import { hash } from "node:crypto";
-import type { KubeObject } from "../../shared/kube/objects.js";
-import { SECRET, sameKind } from "../../shared/kube/objects.js";
-import type { ManagedFieldsEntry } from "../../shared/merge/ownership.js";
-import { leavesOf, subtreeAt } from "../../shared/merge/ownership.js";
-import type { Path } from "../../shared/merge/paths.js";
-import { isFields, isMetadata, valueAt, valuesAt } from "../../shared/merge/paths.js";
+import { type KubeObject, SECRET, sameKind } from "../../shared/kube/objects.js";
+import { leavesOf, type ManagedFieldsEntry, subtreeAt } from "../../shared/merge/ownership.js";
+import { isFields, isMetadata, type Path, valueAt, valuesAt } from "../../shared/merge/paths.js";
 import { touches } from "../../shared/merge/patterns.js";
 import type { Watch } from "../../shared/rules/rule.js";
 

@@ -2,10 +2,8 @@
 
 import type { Collection, KubeClient } from "../../shared/kube/client.js";
 import { hasStatus, UnknownKindError } from "../../shared/kube/errors.js";
-import type { Follower } from "../../shared/kube/list-watch.js";
-import { listAndWatch } from "../../shared/kube/list-watch.js";
-import type { KubeObject } from "../../shared/kube/objects.js";
-import { keyOf } from "../../shared/kube/objects.js";
+import { type Follower, listAndWatch } from "../../shared/kube/list-watch.js";
+import { type KubeObject, keyOf } from "../../shared/kube/objects.js";
 import { messageOf } from "../../shared/support/errors.js";
 import type { Logger } from "../../shared/support/log.js";
 import type { RuleIndex, Tracker } from "./rule-index.js";

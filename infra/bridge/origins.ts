@@ -1,6 +1,5 @@
 import type { KubeObject } from "../../shared/kube/objects.js";
-import type { ManagedFieldsEntry } from "../../shared/merge/ownership.js";
-import { interimManager } from "../../shared/merge/ownership.js";
+import { interimManager, type ManagedFieldsEntry } from "../../shared/merge/ownership.js";
 import type { Path } from "../../shared/merge/paths.js";
 import { digestOfOwned } from "./digest.js";
 import { Recent } from "./recent.js";

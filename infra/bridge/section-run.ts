@@ -6,17 +6,22 @@ import type { Result } from "../../shared/engine/report.js";
 import type { EventRecorder } from "../../shared/engine/warnings.js";
 import { isTransient } from "../../shared/kube/errors.js";
 import { followObject } from "../../shared/kube/list-watch.js";
-import type { KubeObject, Ref } from "../../shared/kube/objects.js";
-import { CONFIG_MAP, describe, idOf, nameFromKey, refTo } from "../../shared/kube/objects.js";
+import {
+  CONFIG_MAP,
+  describe,
+  idOf,
+  type KubeObject,
+  nameFromKey,
+  type Ref,
+  refTo,
+} from "../../shared/kube/objects.js";
 import { ledgerRef } from "../../shared/rules/companions.js";
 import type { Rule } from "../../shared/rules/rule.js";
-import type { Section } from "../../shared/rules/settings.js";
-import { removalLimitOf } from "../../shared/rules/settings.js";
+import { removalLimitOf, type Section } from "../../shared/rules/section.js";
 import { messageOf } from "../../shared/support/errors.js";
 import { Attribution } from "./attribution.js";
 import type { Subscription, WatchContext } from "./feed.js";
-import type { Cause } from "./loops.js";
-import { explained, LoopLimit } from "./loops.js";
+import { type Cause, explained, LoopLimit } from "./loops.js";
 import type { Origins } from "./origins.js";
 import type { Outbox } from "./outbox.js";
 import { RuleIndex } from "./rule-index.js";

@@ -2,8 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { KubeClient } from "../../shared/kube/client.js";
 import { isTransient } from "../../shared/kube/errors.js";
-import type { Ref } from "../../shared/kube/objects.js";
-import { CONFIG_MAP, describe } from "../../shared/kube/objects.js";
+import { CONFIG_MAP, describe, type Ref } from "../../shared/kube/objects.js";
 import { sameValue } from "../../shared/merge/paths.js";
 import { backoff } from "../../shared/support/backoff.js";
 import { printable } from "../../shared/support/display.js";

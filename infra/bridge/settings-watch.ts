@@ -1,8 +1,7 @@
 import { unwatchFile, watchFile } from "node:fs";
 import { hasStatus } from "../../shared/kube/errors.js";
 import { followObject } from "../../shared/kube/list-watch.js";
-import type { ObjectMeta } from "../../shared/kube/objects.js";
-import { CONFIG_MAP, type KubeObject } from "../../shared/kube/objects.js";
+import { CONFIG_MAP, type KubeObject, type ObjectMeta } from "../../shared/kube/objects.js";
 import type { Settings } from "../../shared/rules/settings.js";
 import type { SettingsSource } from "../../shared/rules/settings-source.js";
 import { messageOf } from "../../shared/support/errors.js";

@@ -1,5 +1,4 @@
-import type { Subscription, WatchContext } from "./feed.js";
-import { Feed } from "./feed.js";
+import { Feed, type Subscription, type WatchContext } from "./feed.js";
 import type { Tracker } from "./rule-index.js";
 
 /** The watches that are running. Rules that declare the same collection share one. */

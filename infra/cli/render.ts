@@ -8,8 +8,8 @@ import {
   type Result,
 } from "../../shared/engine/report.js";
 import { describe } from "../../shared/kube/objects.js";
-import type { Section, Settings } from "../../shared/rules/settings.js";
-import { removalLimitOf } from "../../shared/rules/settings.js";
+import { removalLimitOf, type Section } from "../../shared/rules/section.js";
+import type { Settings } from "../../shared/rules/settings.js";
 import { counted, printable } from "../../shared/support/display.js";
 import { coloursFor } from "../hosts/logger.js";
 

@@ -1,7 +1,12 @@
 /** What a person names on the command line: a payload file, or KIND/NAME. */
 import { existsSync } from "node:fs";
-import type { Payload } from "../../shared/events/payload.js";
-import { MAX_BODY_BYTES, MAX_REFERENCES, parseJson, readPayload } from "../../shared/events/payload.js";
+import {
+  MAX_BODY_BYTES,
+  MAX_REFERENCES,
+  type Payload,
+  parseJson,
+  readPayload,
+} from "../../shared/events/payload.js";
 import type { KubeClient } from "../../shared/kube/client.js";
 import { CONFIG_MAP, type Kind, NAMESPACE, type Ref, refTo, SECRET } from "../../shared/kube/objects.js";
 import { discoverKind, findKind } from "../../shared/kube/resource-names.js";

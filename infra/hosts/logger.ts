@@ -2,8 +2,7 @@ import picocolors from "picocolors";
 import { pino } from "pino";
 import { printable } from "../../shared/support/display.js";
 import { InputError } from "../../shared/support/errors.js";
-import type { Logger } from "../../shared/support/log.js";
-import { LEVELS } from "../../shared/support/log.js";
+import { LEVELS, type Logger } from "../../shared/support/log.js";
 
 /** Colours for a terminal, and none when piped or when `NO_COLOR` is set. */
 export function coloursFor(stream: { isTTY?: boolean }) {

@@ -1,12 +1,10 @@
 /** The brake on removals, for one function. It costs no request while nothing is removed. */
 
 import { idOf } from "../kube/objects.js";
-import type { Section } from "../rules/settings.js";
-import { removalLimitOf } from "../rules/settings.js";
+import { removalLimitOf, type Section } from "../rules/section.js";
 import { counted } from "../support/display.js";
 import { messageOf } from "../support/errors.js";
-import type { Loss } from "./ledger.js";
-import { isTripped, reserved, spent } from "./ledger.js";
+import { isTripped, type Loss, reserved, spent } from "./ledger.js";
 import type { LedgerStore } from "./ledger-store.js";
 
 /** With no brake, this many removals within moments are worth a warning. */

@@ -1,13 +1,11 @@
 /** Read, want, compare: everything about one target up to the write. */
 
 import { FINALIZERS } from "../kube/metadata-keys.js";
-import type { KubeObject, Ref } from "../kube/objects.js";
-import { isPaused, PAUSED } from "../kube/objects.js";
+import { isPaused, type KubeObject, PAUSED, type Ref } from "../kube/objects.js";
 import { holdsNothing } from "../merge/emptiness.js";
 import { appliedTree, subtreeAt } from "../merge/ownership.js";
 import { isFields } from "../merge/paths.js";
-import type { Plan } from "../merge/plan.js";
-import { writes } from "../merge/plan.js";
+import { type Plan, writes } from "../merge/plan.js";
 import type { Schema } from "../merge/schema.js";
 import type { Rule, Want } from "../rules/rule.js";
 import { impliesTargets, isExpected, mustExist } from "../rules/scope.js";
@@ -15,8 +13,7 @@ import { checkWant } from "../rules/want-check.js";
 import { InputError } from "../support/errors.js";
 import { inTime } from "./deadline.js";
 import type { Job } from "./job.js";
-import type { Prepared } from "./prepare.js";
-import { prepare } from "./prepare.js";
+import { type Prepared, prepare } from "./prepare.js";
 import { blankObject } from "./preview.js";
 import type { Reader } from "./reader.js";
 import { readsFor } from "./reads.js";

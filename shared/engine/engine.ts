@@ -4,22 +4,28 @@ import { idOf, PAUSED, type Ref, refTo, sameKind } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import { camelCase } from "../rules/rule.js";
 import { declares, plannedTarget, watchesOf } from "../rules/scope.js";
-import type { Section } from "../rules/settings.js";
-import { removalLimitOf, sectionIn } from "../rules/settings.js";
+import { removalLimitOf, type Section } from "../rules/section.js";
+import { sectionIn } from "../rules/settings.js";
 import type { SettingsSource } from "../rules/settings-source.js";
 import { type Logger, silent } from "../support/log.js";
 import { traced } from "../support/tracing.js";
 import { ALL_CLEAR } from "./brake.js";
 import { FunctionState } from "./function-state.js";
 import type { Job } from "./job.js";
-import type { Ledger, Loss } from "./ledger.js";
-import { approving, reserved } from "./ledger.js";
+import { approving, type Ledger, type Loss, reserved } from "./ledger.js";
 import { LiveReader } from "./live-reader.js";
 import { batchSizeOf, followRules, type Halt, notOurs, reconcileNamed } from "./passes.js";
 import { Preview } from "./preview.js";
 import type { Reader } from "./reader.js";
-import type { Removals } from "./report.js";
-import { logReport, needsAttention, type Report, type Result, resultsOf, untouched } from "./report.js";
+import {
+  logReport,
+  needsAttention,
+  type Removals,
+  type Report,
+  type Result,
+  resultsOf,
+  untouched,
+} from "./report.js";
 
 export type Trigger = { traceparent?: string } & (
   | {

@@ -9,8 +9,7 @@ import type { Logger } from "../support/log.js";
 import { Brake } from "./brake.js";
 import { LedgerStore } from "./ledger-store.js";
 import type { Result } from "./report.js";
-import type { Warning } from "./warnings.js";
-import { EventRecorder } from "./warnings.js";
+import { EventRecorder, type Warning } from "./warnings.js";
 
 /** Helm writes new settings just before their roles. */
 const ROLES_MAY_TRAIL_MS = 30_000;

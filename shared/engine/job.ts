@@ -1,6 +1,6 @@
 import type { LimitFunction } from "p-limit";
 import type { KubeClient } from "../kube/client.js";
-import type { Section } from "../rules/settings.js";
+import type { Section } from "../rules/section.js";
 import type { Clearance } from "./brake.js";
 import type { Loss } from "./ledger.js";
 import type { Preview } from "./preview.js";

@@ -2,12 +2,10 @@
 
 import pLimit from "p-limit";
 import type { KubeClient } from "../kube/client.js";
-import type { KubeObject, Live, Ref } from "../kube/objects.js";
-import { CONFIG_MAP, describe } from "../kube/objects.js";
+import { CONFIG_MAP, describe, type KubeObject, type Live, type Ref } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import { InputError } from "../support/errors.js";
-import type { Ledger } from "./ledger.js";
-import { readLedger } from "./ledger.js";
+import { type Ledger, readLedger } from "./ledger.js";
 
 const KEY = "ledger.json";
 const fieldManager = "kubegraft-brake";

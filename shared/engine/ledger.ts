@@ -3,9 +3,8 @@
  * person has approved. These functions are pure, and take the time. It is a stored format, so it only ever grows.
  */
 import * as z from "zod/mini";
-import type { Ref } from "../kube/objects.js";
-import { idOf } from "../kube/objects.js";
-import type { Section } from "../rules/settings.js";
+import { idOf, type Ref } from "../kube/objects.js";
+import type { Section } from "../rules/section.js";
 import { shortHash } from "../support/display.js";
 import { jsonIn } from "../support/json.js";
 

@@ -1,10 +1,8 @@
 import type { LimitFunction } from "p-limit";
 import type { KubeClient } from "../kube/client.js";
-import type { KubeObject, Live, Name } from "../kube/objects.js";
-import { keyOf } from "../kube/objects.js";
+import { type KubeObject, keyOf, type Live, type Name } from "../kube/objects.js";
 import { scan, WORTH_SCANNING } from "../kube/scan.js";
-import type { LabelSelector } from "../kube/selectors.js";
-import { selectorText } from "../kube/selectors.js";
+import { type LabelSelector, selectorText } from "../kube/selectors.js";
 import type { Watch } from "../rules/rule.js";
 import { collectionsOf, viewOf } from "../rules/scope.js";
 import type { Reader } from "./reader.js";

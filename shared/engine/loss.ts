@@ -1,5 +1,4 @@
-import type { Ref } from "../kube/objects.js";
-import { describe, idOf } from "../kube/objects.js";
+import { describe, idOf, type Ref } from "../kube/objects.js";
 import { isApplyOf } from "../merge/ownership.js";
 import { formatPath } from "../merge/paths.js";
 import { shortHash } from "../support/display.js";

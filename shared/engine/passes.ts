@@ -7,12 +7,10 @@ import { retrying } from "../kube/retry.js";
 import type { Rule } from "../rules/rule.js";
 import { collectionsOf, declares } from "../rules/scope.js";
 import { messageOf } from "../support/errors.js";
-import type { Batch } from "./batch.js";
-import { startBatch } from "./batch.js";
+import { type Batch, startBatch } from "./batch.js";
 import type { Job } from "./job.js";
 import type { Reader } from "./reader.js";
-import type { Findings, Trouble } from "./report.js";
-import { type Outcome, type Result, untouched } from "./report.js";
+import { type Findings, type Outcome, type Result, type Trouble, untouched } from "./report.js";
 import { everyTarget, targetsAffectedBy } from "./targets.js";
 
 export function notOurs(ref: Ref): Result {

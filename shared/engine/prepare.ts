@@ -1,11 +1,9 @@
 /** Gives the planner what only the cluster knows: the kind's schema, if it asks for that, and the version to write through. */
 
-import type { Kind, KubeObject } from "../kube/objects.js";
-import { groupOf } from "../kube/objects.js";
+import { groupOf, type Kind, type KubeObject } from "../kube/objects.js";
 import type { Intent } from "../merge/draft.js";
 import { isMetadata } from "../merge/paths.js";
-import type { Planned } from "../merge/plan.js";
-import { planWrite } from "../merge/plan.js";
+import { type Planned, planWrite } from "../merge/plan.js";
 import type { Schema } from "../merge/schema.js";
 import { checkCoverage, reachOf } from "../rules/coverage.js";
 import type { Rule } from "../rules/rule.js";

@@ -1,5 +1,4 @@
-import type { Live } from "../kube/objects.js";
-import { idOf, type KubeObject, NAMESPACE, type Ref, refTo, sameKind } from "../kube/objects.js";
+import { idOf, type KubeObject, type Live, NAMESPACE, type Ref, refTo, sameKind } from "../kube/objects.js";
 import type { FieldChange } from "../merge/draft.js";
 import { withChanges } from "../merge/plan.js";
 import { selected } from "../rules/routes.js";

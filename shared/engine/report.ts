@@ -1,7 +1,6 @@
 import { ApiError, isTransient } from "../kube/errors.js";
 import { ANNOTATIONS } from "../kube/metadata-keys.js";
-import type { Kind } from "../kube/objects.js";
-import { describe, type Ref, refTo, SECRET, sameKind } from "../kube/objects.js";
+import { describe, type Kind, type Ref, refTo, SECRET, sameKind } from "../kube/objects.js";
 import type { FieldChange } from "../merge/draft.js";
 import { formatPath, overlap, type Path } from "../merge/paths.js";
 import { counted, lengthAndHash } from "../support/display.js";

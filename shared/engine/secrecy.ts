@@ -4,16 +4,13 @@
  */
 
 import { ApiError } from "../kube/errors.js";
-import type { Kind, Ref } from "../kube/objects.js";
-import { SECRET, sameKind } from "../kube/objects.js";
+import { type Kind, type Ref, SECRET, sameKind } from "../kube/objects.js";
 import type { FieldChange } from "../merge/draft.js";
-import type { Step } from "../merge/paths.js";
-import { fieldOf, formatPath, itemWithValue } from "../merge/paths.js";
+import { fieldOf, formatPath, itemWithValue, type Step } from "../merge/paths.js";
 import type { Rule } from "../rules/rule.js";
 import { plannedTarget, viewOf, writesOf } from "../rules/scope.js";
 import type { Reader } from "./reader.js";
-import type { Result } from "./report.js";
-import { reportedChange, resultOfError } from "./report.js";
+import { type Result, reportedChange, resultOfError } from "./report.js";
 
 const HIDDEN = "<hidden>";
 

@@ -1,8 +1,7 @@
 import type { KubeObject } from "../kube/objects.js";
 import type { FieldChange } from "../merge/draft.js";
 import { formatPath, isEmptyMap, sameValue, valueAt } from "../merge/paths.js";
-import type { Schema } from "../merge/schema.js";
-import { METADATA_ONLY, schemaAt } from "../merge/schema.js";
+import { METADATA_ONLY, type Schema, schemaAt } from "../merge/schema.js";
 import { isRespelled, isZero, mayBeDefaulted } from "../merge/spelling.js";
 
 /** The planned changes as the server stored them. Admission may have rewritten any, or undone it. */

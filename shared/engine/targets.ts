@@ -1,7 +1,6 @@
 /** Finds a rule's targets when the caller did not name them. */
 
-import type { Ref } from "../kube/objects.js";
-import { keyOf } from "../kube/objects.js";
+import { keyOf, type Ref } from "../kube/objects.js";
 import { feedsEveryTarget, isJoined, Routes } from "../rules/routes.js";
 import type { Rule } from "../rules/rule.js";
 import { declares } from "../rules/scope.js";

@@ -5,8 +5,7 @@ import type { AdmissionDefinition } from "../rules/admission.js";
 import type { FunctionDefinition } from "../rules/rule.js";
 import type { SettingsSource } from "../rules/settings-source.js";
 import type { Logger } from "../support/log.js";
-import type { Handler } from "./handler.js";
-import { jsonHandler } from "./handler.js";
+import { type Handler, jsonHandler } from "./handler.js";
 import { reconcileHandler } from "./reconcile-handler.js";
 import { readReview, reviewAnswer } from "./review.js";
 

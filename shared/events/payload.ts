@@ -1,8 +1,7 @@
 /** Payloads in, references out. Whatever else a payload holds is dropped here, unread. */
 import * as z from "zod/mini";
 import type { Trigger } from "../engine/engine.js";
-import type { Result } from "../engine/report.js";
-import { resultOfError } from "../engine/report.js";
+import { type Result, resultOfError } from "../engine/report.js";
 import { isDnsLabel } from "../kube/metadata-keys.js";
 import { apiVersion, isPathSegment, kindName } from "../kube/names.js";
 import { type Ref, refTo } from "../kube/objects.js";

@@ -1,14 +1,12 @@
 /** A plan in the making: what the steps of planning have decided so far about one object. */
 
 import { holdersAt } from "./hand-back.js";
-import type { Edit } from "./json-patch.js";
-import { withEdit } from "./json-patch.js";
+import { type Edit, withEdit } from "./json-patch.js";
 import type { Leaf } from "./leaves.js";
-import type { Displaced, Note } from "./note.js";
-import { emptyNote } from "./note.js";
-import type { Managed } from "./ownership.js";
+import { type Displaced, emptyNote, type Note } from "./note.js";
 import {
   appliedTree,
+  type Managed,
   membersOf,
   otherOwners,
   otherTreesAt,
@@ -16,8 +14,17 @@ import {
   subtreeAt,
   UNTRACKED,
 } from "./ownership.js";
-import type { Fields, Path } from "./paths.js";
-import { ancestorsOf, formatPath, isFields, isNamedBy, overlap, samePath, valueAt } from "./paths.js";
+import {
+  ancestorsOf,
+  type Fields,
+  formatPath,
+  isFields,
+  isNamedBy,
+  overlap,
+  type Path,
+  samePath,
+  valueAt,
+} from "./paths.js";
 import type { Schema } from "./schema.js";
 import { Shape } from "./shape.js";
 import { holdsSecretData } from "./string-data.js";

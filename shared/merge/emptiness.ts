@@ -1,9 +1,23 @@
-import type { Managed } from "./ownership.js";
-import { appliedTree, otherEntries, otherOwners, otherTreesAt, ownedPaths, subtreeAt } from "./ownership.js";
-import type { Fields, Path } from "./paths.js";
-import { ancestorsOf, isEmptyMap, isFields, isMetadata, pruned, withValue } from "./paths.js";
-import type { Schema } from "./schema.js";
-import { schemaAt } from "./schema.js";
+import {
+  appliedTree,
+  type Managed,
+  otherEntries,
+  otherOwners,
+  otherTreesAt,
+  ownedPaths,
+  subtreeAt,
+} from "./ownership.js";
+import {
+  ancestorsOf,
+  type Fields,
+  isEmptyMap,
+  isFields,
+  isMetadata,
+  type Path,
+  pruned,
+  withValue,
+} from "./paths.js";
+import { type Schema, schemaAt } from "./schema.js";
 
 const SERVER_SET = [
   "name",

@@ -5,24 +5,35 @@
  */
 
 import type { Edit } from "./json-patch.js";
-import type { Added, Borrowed, Holder, Note } from "./note.js";
-import { hashOf, notePath, noteText, readNote, saysNothing } from "./note.js";
-import type { Managed, ManagedFieldsEntry } from "./ownership.js";
+import {
+  type Added,
+  type Borrowed,
+  type Holder,
+  hashOf,
+  type Note,
+  notePath,
+  noteText,
+  readNote,
+  saysNothing,
+} from "./note.js";
 import {
   appliedTree,
   isApplyOf,
   isInterimOf,
+  type Managed,
+  type ManagedFieldsEntry,
   membersOf,
   otherEntries,
   subtreeAt,
   treeOf,
 } from "./ownership.js";
-import type { Fields, Path } from "./paths.js";
 import {
+  type Fields,
   fieldOf,
   isEmptyMap,
   isFields,
   itemAround,
+  type Path,
   samePath,
   sameValue,
   startsWith,

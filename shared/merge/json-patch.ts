@@ -1,6 +1,5 @@
 import type { Managed } from "./ownership.js";
-import type { Fields, Path } from "./paths.js";
-import { childAt, isFields, isNamedBy, valueAt, withValue } from "./paths.js";
+import { childAt, type Fields, isFields, isNamedBy, type Path, valueAt, withValue } from "./paths.js";
 
 /** A change by JSON Patch. No `to` removes the field. `at` is where a new list item goes; the default is the end. */
 export type Edit = { path: Path; to?: unknown; at?: number };

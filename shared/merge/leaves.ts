@@ -1,8 +1,7 @@
 /** Wanted fields, split into the units in which the server tracks their ownership. */
 
 import { fieldsKey } from "./ownership.js";
-import type { Fields, Path, Step } from "./paths.js";
-import { identityOf, isFields, valueAt } from "./paths.js";
+import { type Fields, identityOf, isFields, type Path, type Step, valueAt } from "./paths.js";
 import type { Shape } from "./shape.js";
 
 export type Leaf = {

@@ -1,7 +1,6 @@
 /** Paths as a rule declares them: `*` stands for each item of a list, and an item may be named by some of its fields. */
 
-import type { Path, Step } from "./paths.js";
-import { identityOf, isNamedBy, itemWithValue, valueAt } from "./paths.js";
+import { identityOf, isNamedBy, itemWithValue, type Path, type Step, valueAt } from "./paths.js";
 import type { Shape } from "./shape.js";
 
 function fits(step: Step | undefined, pattern: Step): boolean {

@@ -2,14 +2,14 @@
 
 import { containerVerdict, ownedContainers } from "./containers.js";
 import type { Draft } from "./draft.js";
-import type { Leaf } from "./leaves.js";
-import { assembled } from "./leaves.js";
-import type { Fields, Path } from "./paths.js";
+import { assembled, type Leaf } from "./leaves.js";
 import {
   ancestorsOf,
+  type Fields,
   isFields,
   isMetadata,
   overlap,
+  type Path,
   pathKey,
   samePath,
   startsWith,

@@ -1,15 +1,15 @@
 /** The values that we own: `fields`, and what of `add` the server can track. */
 
 import type { Draft } from "./draft.js";
-import type { Leaf } from "./leaves.js";
-import { assembled } from "./leaves.js";
-import type { Fields, Path } from "./paths.js";
+import { assembled, type Leaf } from "./leaves.js";
 import {
+  type Fields,
   fieldOf,
   formatPath,
   identityOf,
   isNamedBy,
   itemAround,
+  type Path,
   samePath,
   sameValue,
   startsWith,

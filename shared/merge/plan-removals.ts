@@ -2,10 +2,8 @@
 
 import type { Draft } from "./draft.js";
 import { membersFor } from "./leaves.js";
-import type { Displaced } from "./note.js";
-import { notePath } from "./note.js";
+import { type Displaced, notePath } from "./note.js";
 import { appliedTree, subtreeAt } from "./ownership.js";
-import type { Path } from "./paths.js";
 import {
   ancestorsOf,
   formatPath,
@@ -15,6 +13,7 @@ import {
   isKeyOfItem,
   itemAround,
   overlap,
+  type Path,
   pathKey,
   samePath,
   sameValue,

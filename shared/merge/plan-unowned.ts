@@ -4,13 +4,19 @@
  */
 
 import type { Draft } from "./draft.js";
-import type { Leaf } from "./leaves.js";
-import { assembled } from "./leaves.js";
-import type { Added } from "./note.js";
-import { hashOf } from "./note.js";
+import { assembled, type Leaf } from "./leaves.js";
+import { type Added, hashOf } from "./note.js";
 import { UNTRACKED } from "./ownership.js";
-import type { Path } from "./paths.js";
-import { isEmptyMap, isFields, itemWithValue, overlap, samePath, startsWith, valueAt } from "./paths.js";
+import {
+  isEmptyMap,
+  isFields,
+  itemWithValue,
+  overlap,
+  type Path,
+  samePath,
+  startsWith,
+  valueAt,
+} from "./paths.js";
 import { excludedBy } from "./plan-fields.js";
 import { letGo } from "./plan-removals.js";
 import { storedAlike } from "./spelling.js";

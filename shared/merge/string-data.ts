@@ -2,8 +2,7 @@
 
 import { InputError } from "../support/errors.js";
 import { membersOf, treeOf } from "./ownership.js";
-import type { Fields, Path } from "./paths.js";
-import { formatPath, isFields, overlap } from "./paths.js";
+import { type Fields, formatPath, isFields, overlap, type Path } from "./paths.js";
 
 function isSecret({ apiVersion, kind }: Fields): boolean {
   return apiVersion === "v1" && kind === "Secret";

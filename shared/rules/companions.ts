@@ -1,7 +1,6 @@
 /** The ConfigMaps that are kept beside the settings. */
 
-import type { Ref } from "../kube/objects.js";
-import { CONFIG_MAP, refTo } from "../kube/objects.js";
+import { CONFIG_MAP, type Ref, refTo } from "../kube/objects.js";
 
 export function statusRef(settings: Ref): Ref {
   return beside(settings, "status");

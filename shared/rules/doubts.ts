@@ -1,6 +1,5 @@
 import type { Problem } from "../support/issues.js";
-import type { YamlNode } from "../support/yaml-tree.js";
-import { isNull } from "../support/yaml-tree.js";
+import { isNull, type YamlNode } from "../support/yaml-tree.js";
 
 /** What any section may say that is valid, and is probably not what was meant. */
 export function* doubtsIn(node: YamlNode, path: Problem["path"] = []): Generator<Problem> {

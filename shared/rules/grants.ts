@@ -1,13 +1,12 @@
 /** The least access that each identity needs, worked out from the rules' declarations. */
 
 import { CONFIG_MAP, EVENT, groupOf, type Kind, type Ref, SECRET, sameKind } from "../kube/objects.js";
-import type { AdmissionDefinition } from "./admission.js";
-import { sectionGoverning } from "./admission.js";
+import { type AdmissionDefinition, sectionGoverning } from "./admission.js";
 import { ledgerRef, statusRef } from "./companions.js";
 import type { Rule, Source, Watch } from "./rule.js";
 import { impliesTargets, namesOf } from "./scope.js";
-import type { Section, Settings } from "./settings.js";
-import { removalLimitOf } from "./settings.js";
+import { removalLimitOf, type Section } from "./section.js";
+import type { Settings } from "./settings.js";
 
 /** No `namespace` means the whole cluster, and no `names` means any object. */
 export type Grant = {

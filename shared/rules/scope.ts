@@ -1,8 +1,7 @@
 /** What follows from a rule's declarations alone. */
 import type { Collection, View } from "../kube/client.js";
 import { keyOf, type Name, type Ref, sameKind } from "../kube/objects.js";
-import type { Path } from "../merge/paths.js";
-import { isMetadata } from "../merge/paths.js";
+import { isMetadata, type Path } from "../merge/paths.js";
 import { pathAsStored } from "../merge/string-data.js";
 import type { Rule, Watch } from "./rule.js";
 

@@ -5,8 +5,7 @@
 import type * as core from "zod/v4/core";
 import { quoted } from "./display.js";
 import type { InputError } from "./errors.js";
-import type { Problem } from "./issues.js";
-import { checked } from "./issues.js";
+import { checked, type Problem } from "./issues.js";
 import { formatKeys } from "./key-path.js";
 import { didYouMean } from "./suggest.js";
 import { isNull, parseDocument, toValue, type YamlNode, yamlError } from "./yaml-tree.js";
@@ -111,6 +110,7 @@ function shaped(node: YamlNode, schema: core.$ZodType, place: Place): unknown {
   }
   if (node.type !== "scalar") return toValue(node);
   if (def.type === "boolean") return BOOLEANS.get(node.typed.toLowerCase()) ?? node.typed;
+  if (def.type === "number" && /^-?\d+(\.\d+)?$/.test(node.typed)) return Number(node.typed);
   const wantsText =
     def.type === "string" || (def.type === "enum" && Object.values(def.entries).includes(node.typed));
   return wantsText ? node.typed : node.value;

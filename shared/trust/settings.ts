@@ -1,8 +1,7 @@
 /** The settings of transport trust, which both its distribution and its injection read. */
 import * as z from "zod/mini";
 import { namespaceName, objectName } from "../kube/metadata-keys.js";
-import type { Name } from "../kube/objects.js";
-import { keyOf, nameFromKey } from "../kube/objects.js";
+import { keyOf, type Name, nameFromKey } from "../kube/objects.js";
 import { labelSelector } from "../kube/selectors.js";
 import type { Problem } from "../support/issues.js";
 import { DEFAULT_BUNDLE_KEY, FINGERPRINT_KEY } from "./layout.js";

@@ -296,6 +296,23 @@ describe("labels", () => {
     expect(await cluster.labels(ns)).toEqual({ team: "a", tier: "bronze" });
   });
 
+  it("restores a value that arrived between its read and its write", async () => {
+    const name = unique("ns");
+    const ns = await applyGently(cluster, namespace(name, { labels: { team: "a" } }));
+    const rule = await govern(
+      cluster,
+      ns,
+      { covers, wish: { fields: labelled({ late: "ours" }) } },
+      { onRelease: "restore" },
+    );
+    cluster.proxy.beforeWrite(() =>
+      applyGently(cluster, namespace(name, { labels: { team: "a", late: "theirs" } })),
+    );
+    await rule.sweep();
+    await rule.release();
+    expect(await cluster.labels(ns)).toEqual({ team: "a", late: "theirs" });
+  });
+
   it("keeps a label that nobody owns, as admission adds them, when the last owned one goes", async () => {
     const map = await cluster.apply(
       configMap("default", unique("map"), { a: "1" }, { labels: { admitted: "yes" } }),

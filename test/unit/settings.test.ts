@@ -158,6 +158,7 @@ describe("a user's schema with alternatives", () => {
 
   it.each([
     ["one: 5", { one: 5 }],
+    ['one: "5"', { one: 5 }],
     ["one: yes", { one: true }],
     ["one: {name: 1.10}", { one: { name: "1.10" } }],
     ["both: {name: 007, on: yes}", { both: { name: "007", on: true } }],

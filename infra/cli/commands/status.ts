@@ -2,15 +2,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Engine } from "../../../shared/engine/engine.js";
 import { Preview } from "../../../shared/engine/preview.js";
-import type { Report } from "../../../shared/engine/report.js";
-import { isWrite, needsAttention } from "../../../shared/engine/report.js";
+import { isWrite, needsAttention, type Report } from "../../../shared/engine/report.js";
 import { isTransient } from "../../../shared/kube/errors.js";
 import { describe } from "../../../shared/kube/objects.js";
 import { retrying } from "../../../shared/kube/retry.js";
 import { counted, printable } from "../../../shared/support/display.js";
 import { InputError } from "../../../shared/support/errors.js";
-import type { Connection, ConnectOptions } from "../connect.js";
-import { connect } from "../connect.js";
+import { type Connection, type ConnectOptions, connect } from "../connect.js";
 import type { OutputOptions } from "../options.js";
 import { printJson } from "../render.js";
 

@@ -2,7 +2,7 @@
 import { Engine } from "../../../shared/engine/engine.js";
 import { Preview } from "../../../shared/engine/preview.js";
 import { isWrite, type Report } from "../../../shared/engine/report.js";
-import { removalLimitOf } from "../../../shared/rules/settings.js";
+import { removalLimitOf } from "../../../shared/rules/section.js";
 import { InputError, messageOf } from "../../../shared/support/errors.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import type { OutputOptions } from "../options.js";

@@ -1,8 +1,7 @@
 import { EVENT, NAMESPACE } from "../../../shared/kube/objects.js";
 import { USUAL_SETTINGS } from "../../../shared/rules/settings.js";
 import { waitFor } from "../../sandbox/waiting.js";
-import type { Scene, Stage } from "./scene.js";
-import { namespace } from "./scene.js";
+import { namespace, type Scene, type Stage } from "./scene.js";
 
 const ENFORCE = "pod-security.kubernetes.io/enforce";
 const TENANTS = Array.from({ length: 12 }, (_, index) => `tenant-${index + 1}`);

@@ -3,12 +3,9 @@
 import { reportedChange } from "../../../shared/engine/report.js";
 import type { Collection, KubeClient } from "../../../shared/kube/client.js";
 import { hasStatus, isTransient } from "../../../shared/kube/errors.js";
-import type { Follower } from "../../../shared/kube/list-watch.js";
-import { listAndWatch } from "../../../shared/kube/list-watch.js";
-import type { KubeObject } from "../../../shared/kube/objects.js";
-import { describe, keyOf, nameFromKey, refTo } from "../../../shared/kube/objects.js";
-import type { LabelSelector } from "../../../shared/kube/selectors.js";
-import { selects } from "../../../shared/kube/selectors.js";
+import { type Follower, listAndWatch } from "../../../shared/kube/list-watch.js";
+import { describe, type KubeObject, keyOf, nameFromKey, refTo } from "../../../shared/kube/objects.js";
+import { type LabelSelector, selects } from "../../../shared/kube/selectors.js";
 import { counted, printable } from "../../../shared/support/display.js";
 import { messageOf } from "../../../shared/support/errors.js";
 import type { OutputOptions } from "../options.js";

@@ -1,0 +1,49 @@
+/** A write by JSON Patch, and the requests that then hand ownership back. */
+
+import { ConnectionError, hasStatus } from "../kube/errors.js";
+import type { KubeObject } from "../kube/objects.js";
+import { handBackEdits } from "../merge/hand-back.js";
+import { isMetadata } from "../merge/paths.js";
+import { writesOf } from "../rules/scope.js";
+import type { Job } from "./job.js";
+import { type Prepared, prepare } from "./prepare.js";
+import type { Outcome } from "./report.js";
+import { type Attempt, isChanged, sendApply, sendEdits } from "./requests.js";
+
+export async function writePatch(job: Job, given: Prepared, attempt: Attempt): Promise<Outcome> {
+  const prepared = given.live.metadata.managedFields?.length ? given : await tracked(job, given);
+  const { live, plan, rule } = prepared;
+  if (!plan.patch) return "unchanged";
+  const whole = !writesOf(rule).every(isMetadata);
+  const stored = await sendEdits(job, prepared, live, plan.patch.edits, { whole });
+  const changed = isChanged(live, stored, plan.changes, attempt);
+  await handBack(job, prepared, stored, whole);
+  return changed ? "patched" : "unchanged";
+}
+
+/** The server starts to track an object at its first apply, when it gives what is there to one name. */
+async function tracked(job: Job, prepared: Prepared): Promise<Prepared> {
+  const { rule, live, intent } = prepared;
+  const guard = { metadata: { resourceVersion: live.metadata.resourceVersion } };
+  const { metadata } = (await sendApply(job, prepared, {}, guard)).object;
+  return prepare(job, rule, { ...live, metadata }, intent);
+}
+
+/** Each round is one request. A second follows if the note had to change, and more if others write in between. */
+const MOST_HAND_BACKS = 8;
+
+async function handBack(job: Job, prepared: Prepared, stored: KubeObject, whole: boolean): Promise<void> {
+  const { plan, intent, schema, through } = prepared;
+  let object: KubeObject | undefined = stored;
+  for (let round = 1; object && object.metadata.uid === stored.metadata.uid; round++) {
+    const edits = handBackEdits(object, intent.manager, plan.patch?.claims ?? [], schema);
+    if (edits.length === 0) return;
+    if (round > MOST_HAND_BACKS)
+      throw new ConnectionError("it kept changing while ownership was being handed back");
+    object = await sendEdits(job, prepared, object, edits, { whole }).catch((error: unknown) => {
+      // Our own change wakes the object's controller, whose write often comes first.
+      if (!hasStatus(error, 409) && !hasStatus(error, 404)) throw error;
+      return job.client.get({ ...through, metadataOnly: !whole }, stored.metadata);
+    });
+  }
+}
