@@ -3,11 +3,13 @@
 import { FINALIZERS } from "../kube/metadata-keys.js";
 import { isPaused, type KubeObject, PAUSED, type Ref } from "../kube/objects.js";
 import { holdsNothing } from "../merge/emptiness.js";
+import { readNote } from "../merge/note.js";
 import { appliedTree, subtreeAt } from "../merge/ownership.js";
-import { isFields } from "../merge/paths.js";
+import type { Fields } from "../merge/paths.js";
+import { isFields, startsWith } from "../merge/paths.js";
 import { type Plan, writes } from "../merge/plan.js";
 import type { Schema } from "../merge/schema.js";
-import type { Rule, Want } from "../rules/rule.js";
+import type { Rule, Want, Wish } from "../rules/rule.js";
 import { impliesTargets, isExpected, mustExist } from "../rules/scope.js";
 import { checkWant } from "../rules/want-check.js";
 import { InputError } from "../support/errors.js";
@@ -45,7 +47,7 @@ export async function decide(
   const live = found ?? blankObject(ref);
   const terminating = Boolean(live.metadata.deletionTimestamp);
   // Of all our fields, only a finalizer matters to an object that is on its way out.
-  if (terminating && !subtreeAt(appliedTree(live, manager), FINALIZERS)) return TERMINATING;
+  if (terminating && !hasOurFinalizer(live, manager)) return TERMINATING;
   if (isPaused(live)) return { outcome: "skipped", reason: `it is paused by the annotation ${PAUSED}` };
 
   const read = readsFor(rule.sources ?? [], live, reader);
@@ -54,11 +56,17 @@ export async function decide(
   );
   for (const part of Object.values(isFields(want) ? want : {})) heard(part);
   checkWant(want);
-  if ("keep" in want) return { outcome: "skipped", reason: want.keep, warnings: want.warnings };
-  if ("reject" in want) throw new InputError(want.reject);
+  if ("keep" in want && want.keep !== undefined)
+    return { outcome: "skipped", reason: want.keep, warnings: want.warnings };
+  if ("reject" in want && want.reject !== undefined) throw new InputError(want.reject);
 
-  const { add, defaults, retire } = want;
-  const fields = ("fields" in want && want.fields) || {};
+  const {
+    fields = {},
+    add,
+    defaults,
+    retire,
+    warnings = [],
+  }: Partial<Wish & { fields: Fields; reject: string }> = want;
   const prepared = await prepare(job, rule, live, {
     fields,
     add,
@@ -69,16 +77,22 @@ export async function decide(
     onRelease,
   });
   const { plan } = prepared;
-  plan.warnings = [...(want.warnings ?? []), ...plan.warnings];
+  plan.warnings = [...warnings, ...plan.warnings];
 
   if (!found) return writes(plan) || mustExist(rule, ref) ? { ...prepared, outcome: "created" } : GONE;
   if (!writes(plan)) return terminating ? TERMINATING : { outcome: "unchanged", plan };
   if (prepared.doubtful && (await changesNothing(job, prepared))) return { outcome: "unchanged", plan };
-  const deletes = rule.deleteWhenEmpty && !terminating && (await leavesNothing(job, prepared));
+  const deletes =
+    rule.deleteWhenEmpty && !terminating && !prepared.unfinished && (await leavesNothing(job, prepared));
   return { ...prepared, outcome: deletes ? "deleted" : "patched" };
 }
 
 async function leavesNothing({ client }: Job, { live, after, intent, rule }: Prepared): Promise<boolean> {
   const verdict = (schema?: Schema) => holdsNothing(live, after, intent.manager, schema);
   return verdict() ?? verdict(await client.schemas.of(rule.target)) ?? false;
+}
+
+function hasOurFinalizer(live: KubeObject, manager: string): boolean {
+  const noted = readNote(live, manager).added.some(({ path }) => startsWith(path, FINALIZERS));
+  return noted || subtreeAt(appliedTree(live, manager), FINALIZERS) !== undefined;
 }

@@ -1,9 +1,10 @@
 /** A write by JSON Patch, and the requests that then hand ownership back. */
 
-import { ConnectionError, hasStatus } from "../kube/errors.js";
+import { hasStatus, UnfinishedError } from "../kube/errors.js";
 import type { KubeObject } from "../kube/objects.js";
 import { handBackEdits } from "../merge/hand-back.js";
 import { isMetadata } from "../merge/paths.js";
+import { writes } from "../merge/plan.js";
 import { writesOf } from "../rules/scope.js";
 import type { Job } from "./job.js";
 import { type Prepared, prepare } from "./prepare.js";
@@ -13,11 +14,13 @@ import { type Attempt, isChanged, sendApply, sendEdits } from "./requests.js";
 export async function writePatch(job: Job, given: Prepared, attempt: Attempt): Promise<Outcome> {
   const prepared = given.live.metadata.managedFields?.length ? given : await tracked(job, given);
   const { live, plan, rule } = prepared;
+  if (!plan.patch && writes(plan)) throw new UnfinishedError("its ownership changed before the patch");
   if (!plan.patch) return "unchanged";
   const whole = !writesOf(rule).every(isMetadata);
   const stored = await sendEdits(job, prepared, live, plan.patch.edits, { whole });
   const changed = isChanged(live, stored, plan.changes, attempt);
   await handBack(job, prepared, stored, whole);
+  if (prepared.unfinished) throw new UnfinishedError("it was released, and is not yet set again");
   return changed ? "patched" : "unchanged";
 }
 
@@ -39,7 +42,7 @@ async function handBack(job: Job, prepared: Prepared, stored: KubeObject, whole:
     const edits = handBackEdits(object, intent.manager, plan.patch?.claims ?? [], schema);
     if (edits.length === 0) return;
     if (round > MOST_HAND_BACKS)
-      throw new ConnectionError("it kept changing while ownership was being handed back");
+      throw new UnfinishedError("it kept changing while ownership was being handed back");
     object = await sendEdits(job, prepared, object, edits, { whole }).catch((error: unknown) => {
       // Our own change wakes the object's controller, whose write often comes first.
       if (!hasStatus(error, 409) && !hasStatus(error, 404)) throw error;

@@ -76,6 +76,9 @@ export class ApiError extends Error {
 /** No answer came, so a write may or may not have happened. */
 export class ConnectionError extends Error {}
 
+/** The work is sound so far, and goes on from a fresh read. */
+export class UnfinishedError extends Error {}
+
 /** Distinct from a missing object, which a rule may take to mean that nothing is wanted. */
 export class UnknownKindError extends InputError {
   constructor({ apiVersion, kind }: Kind, hint = "") {
@@ -91,7 +94,8 @@ export function hasStatus(error: unknown, status: number): error is ApiError {
 
 /** Whether the same work may succeed if it starts again from a fresh read. */
 export function isTransient(error: unknown): boolean {
-  if (!(error instanceof ApiError)) return error instanceof ConnectionError;
+  if (!(error instanceof ApiError))
+    return error instanceof ConnectionError || error instanceof UnfinishedError;
   // An object that was deleted and re-created answers a pinned uid with 422.
   // So does one that a JSON Patch no longer fits, with no word on why.
   if (error.status === 422) {

@@ -20,14 +20,13 @@ import {
   formatPath,
   isFields,
   isNamedBy,
-  overlap,
   type Path,
   samePath,
   valueAt,
 } from "./paths.js";
 import type { Schema } from "./schema.js";
 import { Shape } from "./shape.js";
-import { holdsSecretData } from "./string-data.js";
+import { holdsSecretData, pathAsSent } from "./string-data.js";
 
 export type Intent = {
   fields: Fields;
@@ -58,6 +57,9 @@ export type Circumstances = {
 /** No `to` means removed, and no `from` means added. `takenFrom` names the managers that held the old value. */
 export type FieldChange = { path: Path; from?: unknown; to?: unknown; takenFrom?: string[] };
 
+/** Members to join to what is at `path`, in the atomic value at `root`. `applied` says that we own all of that. */
+export type Joining<V> = { root: Path; path: Path; wanted: V; current: V; applied: boolean };
+
 export class Draft {
   readonly manager: string;
   readonly shape: Shape;
@@ -87,8 +89,10 @@ export class Draft {
   readonly doubtful = new Set<FieldChange>();
   /** The object as the edits so far leave it. */
   after: Fields;
-  /** A value of ours gives way to the one that it had displaced. */
-  restores = false;
+  /** Something of ours goes though no field does, as when a displaced value returns. */
+  givesUp = false;
+  /** Something is only released now, and is set in another way by the next plan. */
+  unfinished = false;
   /** Our entry must change, even if no value does. */
   reclaims = false;
   /** An apply would lose something of another's, block its owner or leave something behind. */
@@ -117,7 +121,11 @@ export class Draft {
   }
 
   othersAt(path: Path): string[] {
-    return otherOwners(this.live, path, this.manager);
+    const owners = otherOwners(this.live, path, this.manager);
+    const asSent = pathAsSent(this.live, path);
+    // Owning a Secret's `stringData` is the only trace of having set that key of its `data`.
+    if (!asSent || this.owns(path)) return owners;
+    return [...new Set([...owners, ...otherOwners(this.live, asSent, this.manager)])];
   }
 
   /** After a restore wipes `managedFields`, the server gives every field to one name on the next apply. */
@@ -125,9 +133,9 @@ export class Draft {
     return this.live.metadata.managedFields?.length ? this.othersAt(path) : [UNTRACKED];
   }
 
-  /** Whether the value has no owner, and the note says that we put it there, or a part of it, or the item around it. */
+  /** Whether the value has no owner, and the note says that we put it there. */
   isNoted(path: Path): boolean {
-    return this.note.added.some((entry) => overlap(entry.path, path)) && this.othersAt(path).length === 0;
+    return this.note.added.some((entry) => samePath(entry.path, path)) && this.othersAt(path).length === 0;
   }
 
   /** The atomic list or map that `path` lies inside, if any. */

@@ -1,3 +1,4 @@
+import { notePath, readNote } from "./note.js";
 import {
   appliedTree,
   type Managed,
@@ -48,7 +49,12 @@ export function holdsNothing(
         (subresource === "status") === status && subtreeAt(fieldsV1, path) !== undefined,
     );
   const { apiVersion: _version, kind: _kind, status: _status, ...content } = after;
-  const unset = SERVER_SET.map((key) => ["metadata", key]);
+  // A note that only waits for the hand-back says nothing about what is there.
+  const { added, displaced } = readNote({ ...live, ...after }, manager);
+  const unset = [
+    ...SERVER_SET.map((key) => ["metadata", key]),
+    ...(added.length + displaced.length === 0 ? [notePath(manager)] : []),
+  ];
   const left = keysIn(pruned(unset.reduce((rest, path) => withValue(rest, path, undefined), content))).filter(
     (path) => ownedBy(path, false) || !ownedBy(path, true),
   );

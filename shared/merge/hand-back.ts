@@ -129,7 +129,7 @@ export function handedBack(shape: Shape, manager: string, note: Note, claims?: r
     const member = entry.at !== undefined && Array.isArray(value);
     const asStored = member ? value[entry.at ?? 0] : value;
     const root = note.borrowed.find(({ path }) => startsWith(entry.path, path))?.path ?? entry.path;
-    if (!isTaken(root) || asStored === undefined) return entry;
+    if (!isTaken(root) || asStored === undefined || entry.run) return entry;
     const schema = shape.needed(entry.path);
     const stored = hashOf(asStored, member ? (schema.items ?? {}) : schema);
     return { ...entry, stored: stored === entry.hash ? undefined : stored };

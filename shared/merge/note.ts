@@ -30,9 +30,16 @@ const holder = z.object({
 
 /**
  * What we put there and left with no owner, so that it blocks nobody: the value at `path`, or with `at` a member of the
- * list there. `hash` is of what was wanted, and `stored` of what the server made of it, if that differs.
+ * list there. `hash` is of what was wanted, and `stored` of what the server made of it, if that differs. With `run`, it is
+ * that many arguments in a row.
  */
-const added = z.object({ path, hash: z.string(), stored: z.optional(z.string()), at: position });
+const added = z.object({
+  path,
+  hash: z.string(),
+  stored: z.optional(z.string()),
+  at: position,
+  run: position,
+});
 
 /** What was at `path` before we overwrote or retired it. `at` is a list item's place. */
 const displaced = z.object({
@@ -115,8 +122,9 @@ export function noteText(note: Note, uid: string | undefined): string | undefine
   );
 }
 
-/** Equal for values that the server stores alike. */
+/** Equal for values that the server stores alike. A Secret's value gets no hash, against which guesses could be tried. */
 export function hashOf(value: unknown, schema: Schema): string {
+  if (schema.spelling === "bytes") return "-";
   return shortHash(JSON.stringify(canonical(value, schema) ?? null));
 }
 

@@ -3,10 +3,10 @@
 import type { Draft } from "./draft.js";
 import { assembled, type Leaf } from "./leaves.js";
 import {
+  ancestorsOf,
   type Fields,
-  fieldOf,
   formatPath,
-  identityOf,
+  isFields,
   isNamedBy,
   itemAround,
   type Path,
@@ -52,10 +52,7 @@ function addItem(draft: Draft, { path }: Leaf, following: readonly Leaf[]): void
 
 /** Another's item only says where our fields go. Owning its keys would stop its owner from removing or renaming it. */
 function keepItem(draft: Draft, leaf: Leaf): void {
-  const wasDefault =
-    draft.note.added.some(({ path }) => samePath(path, leaf.path)) && draft.isNoted(leaf.path);
-  if (wasDefault) draft.reclaims = draft.needsPatch = true;
-  if (wasDefault || draft.ownsItem(leaf.path)) {
+  if (draft.ownsItem(leaf.path)) {
     draft.claims.push(leaf);
     draft.keepDisplaced(leaf.path);
   } else if (draft.owned.some((path) => samePath(path, leaf.path))) draft.reclaims = draft.needsPatch = true;
@@ -93,6 +90,12 @@ function setValue(draft: Draft, leaf: Leaf, current: unknown): void {
     );
     return;
   }
+  if (holders.length > 0 && isFields(value) && !isFields(current)) {
+    draft.warnings.push(
+      `${formatPath(path)} is left to ${holders.join(", ")}, since it is no map to put keys in`,
+    );
+    return;
+  }
   if (draft.yields(path, holders)) return;
 
   const ours = (draft.owns(path) || draft.isNoted(path)) && holders.length === 0;
@@ -115,13 +118,16 @@ function mayBeNoChange(shape: Shape, { path, value }: Leaf, current: unknown): b
 }
 
 function isStaying(draft: Draft, path: Path): boolean {
-  const ours = (draft.owns(path) && draft.othersAt(path).length === 0) || draft.isNoted(path);
+  const returns = draft.intent.onRelease === "restore" && draft.displacedAt(path) !== undefined;
+  const ours = !returns && ((draft.owns(path) && draft.othersAt(path).length === 0) || draft.isNoted(path));
   const retired = draft.intent.retire?.some((pattern) => matches(path, pattern));
   return valueAt(draft.live, path) !== undefined && !ours && !retired;
 }
 
 function isFieldOfTheirItem(draft: Draft, path: Path): boolean {
-  return typeof path.at(-2) === "object" && !draft.ownsItem(path.slice(0, -1));
+  const item = itemAround(path.slice(0, -1));
+  const isItsOnly = item.length === path.length - 1 || draft.shape.at(item).oneOf !== undefined;
+  return item.length > 0 && isItsOnly && !draft.ownsItem(item);
 }
 
 /** An update can store two variables of one name. The server then tracks neither on its own. */
@@ -132,15 +138,12 @@ function isRepeated(live: Fields, path: Path): boolean {
   });
 }
 
-/** The fields of a list item that cannot stand beside the one at `path`. */
+/** The fields that cannot stand beside the one at `path`, or beside one around it. */
 export function excludedBy({ shape }: Draft, path: Path): Path[] {
-  const item = itemAround(path);
-  const [step, field] = [item.at(-1), path[item.length]];
-  if (typeof step !== "object" || field === undefined) return [];
-  const { oneOf, fields = new Map() } = shape.at(item);
-  if (!oneOf) return [];
-  const others = [...fields.keys()].filter(
-    (key) => key !== field && fieldOf(identityOf(step), key) === undefined,
-  );
-  return others.map((key) => [...item, key]);
+  return ancestorsOf(path).flatMap((parent) => {
+    const { oneOf = [] } = shape.at(parent);
+    const field = path[parent.length];
+    const isOne = typeof field === "string" && oneOf.includes(field);
+    return isOne ? oneOf.filter((key) => key !== field).map((key) => [...parent, key]) : [];
+  });
 }

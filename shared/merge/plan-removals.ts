@@ -11,6 +11,7 @@ import {
   isEmptyMap,
   isFields,
   isKeyOfItem,
+  isMetadata,
   itemAround,
   overlap,
   type Path,
@@ -22,7 +23,7 @@ import {
 } from "./paths.js";
 import { matches, pathsMatching } from "./patterns.js";
 import { excludedBy } from "./plan-fields.js";
-import { holdsOnlyDefaults, isZero } from "./spelling.js";
+import { holdsOnlyDefaults, isZero, mayBeDefaulted } from "./spelling.js";
 import { pathAsStored } from "./string-data.js";
 
 export function planRetirement(draft: Draft): void {
@@ -30,18 +31,43 @@ export function planRetirement(draft: Draft): void {
     draft.retired.push(pattern);
     for (const path of pathsMatching(draft.shape, pattern)) {
       const from = valueAt(draft.after, path);
-      if (from === undefined || draft.wanted.some((leaf) => samePath(leaf.path, path))) continue;
+      if (from === undefined || isWanted(draft, path, from)) continue;
       const root = draft.atomicAround(path);
       const holders = draft.holdersOf(root ?? path);
       // Ours alone, it goes as any field does that we no longer want.
       const released = !root && draft.owned.some((ours) => samePath(ours, path));
       if ((released && holders.length === 0) || draft.yields(path, holders)) continue;
-      if (holders.length > 0 || !draft.owns(root ?? path)) draft.displace(path, from, { retired: true });
+      const mayBeDefault = isServersOwn(draft, path);
+      if (mayBeDefault && draft.displacedAt(path)) draft.keepDisplaced(path);
+      else if (!mayBeDefault && (holders.length > 0 || !draft.owns(root ?? path)))
+        draft.displace(path, from, { retired: true });
       if (root) draft.borrow(root);
       draft.forced.push(path);
-      draft.change({ path }, from, holders);
+      const change = draft.change({ path }, from, holders);
+      if (!mayBeDefault) continue;
+      draft.doubtful.add(change);
+      draft.needsPatch = true;
     }
   }
+}
+
+function isWanted({ wanted, shape }: Draft, path: Path, value: unknown): boolean {
+  return wanted.some((leaf) => {
+    const within = startsWith(path, leaf.path)
+      ? valueAt(leaf.value, path.slice(leaf.path.length, -1))
+      : undefined;
+    const members = Array.isArray(within) ? within : [];
+    return (
+      samePath(leaf.path, path) || members.some((member) => mayBeDefaulted(member, value, shape.at(path)))
+    );
+  });
+}
+
+/** A declared field that nobody owns is most likely a default, which the server would fill in again. */
+function isServersOwn(draft: Draft, path: Path): boolean {
+  if (isMetadata(path) || draft.owns(path) || draft.holdersOf(draft.atomicAround(path) ?? path).length > 0)
+    return false;
+  return draft.shape.needed(path.slice(0, -1)).fields?.has(String(path.at(-1))) ?? false;
 }
 
 export function planRelease(draft: Draft): void {
@@ -62,7 +88,9 @@ export function planRelease(draft: Draft): void {
       if (draft.intent.onRelease === "restore" && draft.displacedAt(path)) letGo(draft, path);
       continue;
     }
-    const ourItem = isItem && draft.ownsItem(path);
+    const ourItem = isItem && draft.ownsItem(path) && !isTakenOver(draft, path);
+    // An apply that leaves out an item of ours removes it whole.
+    if (isItem && !ourItem) draft.needsPatch ||= !isLeaf;
     // An item that another owns too stays. A map that only had to exist goes later, if nothing is left in it.
     const isFrame = isItem ? !ourItem && !isLeaf : typeof from === "object" && isMerged(draft, path, from);
     if (isFrame || isKeyOfItem(path)) continue;
@@ -76,6 +104,16 @@ export function planRelease(draft: Draft): void {
       gone.push(path);
     }
   }
+}
+
+/** Whether an item that we made has a field of another's, and none of ours but where we displaced theirs. */
+function isTakenOver(draft: Draft, item: Path): boolean {
+  const restores = draft.intent.onRelease === "restore";
+  const isTheirs = (path: Path) => restores && (draft.displacedAt(path)?.holders.length ?? 0) > 0;
+  const fields = draft.owned.filter(
+    (path) => path.length > item.length && startsWith(path, item) && !isKeyOfItem(path),
+  );
+  return fields.every(isTheirs) && (fields.length > 0 || draft.othersAt(item).length > 0);
 }
 
 function isMerged({ shape }: Draft, path: Path, value: unknown): boolean {
@@ -97,7 +135,7 @@ function restore(draft: Draft, { path, value, at, holders }: Displaced): void {
   const edit = { path, to: value, ...(from === undefined && at !== undefined && { at }) };
   if (sameValue(from, value)) return;
   draft.change(edit, from);
-  draft.restores ||= from !== undefined;
+  draft.givesUp ||= from !== undefined;
 }
 
 /** What we retired is remembered while it must be absent, and then returns, unless its place is taken or gone. */
@@ -106,13 +144,17 @@ export function planReturns(draft: Draft): void {
   for (const entry of byPlace) {
     const { path } = entry;
     const item = itemAround(path.slice(0, -1));
-    if (!entry.retired || valueAt(draft.after, item) === undefined || valueAt(draft.live, path) !== undefined)
-      continue;
+    if (!entry.retired || valueAt(draft.after, item) === undefined) continue;
+    if (valueAt(draft.live, path) !== undefined && !isServersOwn(draft, path)) continue;
     draft.shape.needed(path);
     const excluded = excludedBy(draft, path).some((other) => valueAt(draft.after, other) !== undefined);
     if (draft.retired.some((pattern) => pattern.length === path.length && matches(path, pattern)))
       draft.keepDisplaced(path);
-    else if (draft.intent.onRelease === "restore" && !excluded && valueAt(draft.after, path) === undefined)
+    else if (
+      draft.intent.onRelease === "restore" &&
+      !excluded &&
+      sameValue(valueAt(draft.after, path), valueAt(draft.live, path))
+    )
       restore(draft, entry);
   }
 }
@@ -140,7 +182,7 @@ export function planCleanUp(draft: Draft): void {
 function isBareItem(draft: Draft, path: Path, value: unknown): boolean {
   const step = path.at(-1);
   if (typeof step !== "object" || !sameValue(value, identityOf(step))) return false;
-  const overwrote = draft.note.displaced.some((entry) => samePath(entry.path.slice(0, -1), path));
+  const overwrote = draft.note.displaced.some((entry) => samePath(itemAround(entry.path.slice(0, -1)), path));
   return overwrote && draft.released.some((ours) => startsWith(ours, path));
 }
 
@@ -148,7 +190,8 @@ function isBareItem(draft: Draft, path: Path, value: unknown): boolean {
 export function isAbandoned(draft: Draft, path: Path): boolean {
   if (typeof path.at(-1) !== "string" || samePath(path, ["metadata"])) return false;
   const kept = [...draft.wanted, ...draft.nextNote.added].some((leaf) => startsWith(leaf.path, path));
-  return !kept && draft.othersAt(draft.atomicAround(path) ?? path).length === 0;
+  // Inside an atomic value nothing has an owner of its own.
+  return !kept && draft.othersAt(path).length === 0;
 }
 
 /** What a mutating webhook adds has no owner, and is still not ours to delete. The server's defaults may go. */

@@ -3,10 +3,10 @@
  * defaults. The note holds a hash of each, and it is ours for as long as that matches.
  */
 
-import type { Draft } from "./draft.js";
+import type { Draft, Joining } from "./draft.js";
 import { assembled, type Leaf } from "./leaves.js";
-import { type Added, hashOf } from "./note.js";
-import { UNTRACKED } from "./ownership.js";
+import { type Added, hashOf, readNote } from "./note.js";
+import { otherEntries, UNTRACKED } from "./ownership.js";
 import {
   isEmptyMap,
   isFields,
@@ -17,9 +17,11 @@ import {
   startsWith,
   valueAt,
 } from "./paths.js";
+import { isCommandLine, joinArguments } from "./plan-arguments.js";
 import { excludedBy } from "./plan-fields.js";
 import { letGo } from "./plan-removals.js";
-import { storedAlike } from "./spelling.js";
+import type { Schema } from "./schema.js";
+import { isZero, storedAlike } from "./spelling.js";
 
 /** The members of `add` for one atomic list or map. */
 export function planMembers(draft: Draft, { path: root, value }: Leaf): void {
@@ -43,9 +45,14 @@ export function planMembers(draft: Draft, { path: root, value }: Leaf): void {
   join(value, root);
 }
 
-type Joining<V> = { root: Path; path: Path; wanted: V; current: V; applied: boolean };
+function joinList(draft: Draft, joining: Joining<unknown[]>): void {
+  const join = isCommandLine(joining.path, [...joining.wanted, ...joining.current])
+    ? joinArguments
+    : joinMembers;
+  join(draft, joining);
+}
 
-function joinList(draft: Draft, { root, path, wanted, current, applied }: Joining<unknown[]>): void {
+function joinMembers(draft: Draft, { root, path, wanted, current, applied }: Joining<unknown[]>): void {
   const schema = draft.shape.at(path).items ?? {};
   const unmatched = current.map((value) => ({ value, hash: hashOf(value, schema) }));
   const take = (hash: string) => {
@@ -85,7 +92,7 @@ function joinKey(draft: Draft, { root, path, wanted, current, applied }: Joining
   const hash = hashOf(wanted, schema);
   const ours = applied || entry !== undefined;
   if (ours) draft.keepDisplaced(path);
-  if (entry?.hash === hash || (current !== undefined && storedAlike(wanted, current, schema))) {
+  if (isAsWanted(entry, wanted, current, schema)) {
     if (ours) draft.nextNote.added.push(entry ?? { path, hash });
     return;
   }
@@ -113,6 +120,7 @@ export function planDefaults(draft: Draft, leaves: readonly Leaf[]): void {
     );
     if (draft.wanted.some((other) => other.is !== "item" && overlap(other.path, path))) continue;
     if (inTheWay.some((each) => (each !== path || !entry) && draft.holdersOf(each).length > 0)) continue;
+    if (current !== undefined && !entry && isNotedByAnother(draft, path)) continue;
     if (leaf.is === "present" && current !== undefined && !entry) continue;
     const parts = leaves.filter((part) => startsWith(part.path, path));
     setDefault(draft, { path, value: assembled(parts, path.length), is: "value" }, { current, entry, ours });
@@ -131,7 +139,7 @@ function setDefault(
   draft.unowned.push(path);
   if (draft.owns(path)) draft.reclaims = draft.needsPatch = true;
   if (ours) draft.keepDisplaced(path);
-  if (entry?.hash === hash || (current !== undefined && storedAlike(value, current, schema))) {
+  if (isAsWanted(entry, value, current, schema)) {
     if (ours) draft.nextNote.added.push(entry ?? { path, hash });
   } else if (!draft.circumstances.onlyRemove) {
     if (current !== undefined && !ours) draft.displace(path, current);
@@ -146,7 +154,23 @@ function entryHolding(draft: Draft, path: Path): Added | undefined {
   const entry = draft.note.added.find((each) => each.at === undefined && samePath(each.path, path));
   if (!entry || draft.othersAt(path).some((name) => name !== UNTRACKED)) return undefined;
   const value = valueAt(draft.live, path);
-  return hashOf(value, draft.shape.needed(path)) === (entry.stored ?? entry.hash) ? entry : undefined;
+  const schema = draft.shape.needed(path);
+  // The server drops such values as `false`.
+  const held = value === undefined ? [false, 0, "", [], {}] : [value];
+  return held.some((each) => hashOf(each, schema) === (entry.stored ?? entry.hash)) ? entry : undefined;
+}
+
+function isAsWanted(entry: Added | undefined, wanted: unknown, current: unknown, schema: Schema): boolean {
+  if (current !== undefined && storedAlike(wanted, current, schema)) return true;
+  const changedByServer = current === undefined ? isZero(wanted) : entry?.stored !== undefined;
+  return changedByServer && entry?.hash === hashOf(wanted, schema);
+}
+
+/** Another's default has no owner either, and the first one stays. */
+function isNotedByAnother({ live, manager }: Draft, path: Path): boolean {
+  return otherEntries(live, manager).some(({ manager: other = "" }) =>
+    readNote(live, other).added.some((entry) => samePath(entry.path, path)),
+  );
 }
 
 /** Takes out what the note calls ours and nothing wants any more. */
@@ -154,9 +178,7 @@ export function releaseUnowned(draft: Draft): void {
   const owned = draft.wanted.filter((leaf) => !draft.unowned.includes(leaf.path));
   for (const { path, at } of draft.note.added) {
     const current = valueAt(draft.live, path);
-    const replaced = owned.some((leaf) =>
-      leaf.is === "value" ? startsWith(path, leaf.path) : samePath(path, leaf.path),
-    );
+    const replaced = owned.some((leaf) => leaf.is === "value" && samePath(path, leaf.path));
     if (replaced || current === undefined || draft.forced.some((gone) => startsWith(path, gone))) continue;
     draft.shape.needed(path);
     if (at !== undefined) {
@@ -179,7 +201,7 @@ export function placeMembers(draft: Draft): void {
   const { added, borrowed } = draft.nextNote;
   for (const [index, entry] of added.entries()) {
     const list = valueAt(draft.after, entry.path);
-    if (entry.at === undefined || !Array.isArray(list)) continue;
+    if (entry.at === undefined || entry.run || !Array.isArray(list)) continue;
     if (!borrowed.some(({ path }) => startsWith(entry.path, path))) continue;
     const schema = draft.shape.at(entry.path).items ?? {};
     const at = list.findLastIndex((member) => hashOf(member, schema) === (entry.stored ?? entry.hash));

@@ -3,7 +3,18 @@
 import { InputError } from "../support/errors.js";
 import type { Draft } from "./draft.js";
 import { type Leaf, leavesIn, membersFor } from "./leaves.js";
-import { formatPath, overlap, pathKey, pruned, sameValue, startsWith, valueAt } from "./paths.js";
+import {
+  formatPath,
+  isFields,
+  itemAround,
+  overlap,
+  pathKey,
+  pruned,
+  samePath,
+  sameValue,
+  startsWith,
+  valueAt,
+} from "./paths.js";
 import { matches, touches } from "./patterns.js";
 import { planFields } from "./plan-fields.js";
 import { planDefaults, planMembers } from "./plan-unowned.js";
@@ -26,16 +37,42 @@ export function planWishes(draft: Draft): Leaf[] {
     planFields(draft, withoutRepeats([...owned, ...free]));
     return [...owned, ...defaults];
   }
-  const isAtomic = (leaf: Leaf) =>
-    leaf.is === "value" && typeof leaf.value === "object" && typeof leaf.path.at(-1) === "string";
-  const members = new Set(add.filter(isAtomic));
+  const members = new Set(add.filter((leaf) => isJoined(draft, leaf)));
+  const restarting = owned.filter((leaf) => changesItsWay(draft, leaf, members.has(leaf)));
+  for (const { path } of restarting)
+    draft.warnings.push(`${formatPath(path)} is released first, and then set again`);
+  draft.unfinished = restarting.length > 0;
+  const now = owned.filter((leaf) => !restarting.some(({ path }) => startsWith(leaf.path, path)));
   planFields(
     draft,
-    owned.filter((leaf) => !members.has(leaf)),
+    now.filter((leaf) => !members.has(leaf)),
   );
-  for (const leaf of owned) if (members.has(leaf)) planMembers(draft, leaf);
+  for (const leaf of now) if (members.has(leaf)) planMembers(draft, leaf);
   planDefaults(draft, defaults);
   return [...owned, ...defaults];
+}
+
+/** Whether a leaf of `add` has members that join another's. Any other is a value of ours, as in `fields`. */
+function isJoined(draft: Draft, { path, value, is }: Leaf): boolean {
+  if (is !== "value" || typeof value !== "object" || typeof path.at(-1) !== "string") return false;
+  const item = itemAround(path);
+  if (item.length > 0 && (valueAt(draft.live, item) === undefined || draft.ownsItem(item))) return false;
+  // Such as a reference to a Secret's key, half of which means nothing.
+  const isRecord = isFields(value) && Object.values(value).every((child) => typeof child !== "object");
+  return !(isRecord && draft.shape.at(path).fields?.size);
+}
+
+/** Whether the rule has moved this between `fields`, `add` and `defaults` in a way that one write cannot follow. */
+function changesItsWay(draft: Draft, { path, is }: Leaf, joined: boolean): boolean {
+  if (joined)
+    return draft.intent.onRelease === "restore" && draft.owns(path) && draft.displacedAt(path) !== undefined;
+  return draft.note.added.some((entry) =>
+    is === "item"
+      ? samePath(entry.path, path)
+      : is === "value" &&
+        startsWith(entry.path, path) &&
+        (entry.at !== undefined || entry.path.length > path.length),
+  );
 }
 
 /** A rule that covers only fields inside a list's items never makes an item, which would hold nothing else. */

@@ -39,6 +39,8 @@ export type Planned = {
   after: Fields;
   /** A field goes, or gives way to what it had displaced. */
   loses: boolean;
+  /** Another plan must follow this one. */
+  unfinished: boolean;
   /** The plan rests on a guess that the kind's schema would settle. */
   needsSchema: boolean;
   /** Every change may be none to the server, which a dry run would tell. */
@@ -78,7 +80,8 @@ export function planWrite(stored: Live, intent: Intent, circumstances: Circumsta
     plan,
     leaves,
     after,
-    loses: draft.restores || changes.some(({ to }) => to === undefined),
+    unfinished: draft.unfinished,
+    loses: draft.givesUp || changes.some(({ to }) => to === undefined),
     // A patch must say exactly what it claims.
     needsSchema:
       needsSchema ||

@@ -36,8 +36,12 @@ const BY_TYPE = new Map<string, Fields | Defaults>(
   }),
 );
 
-/** The built-in list items that take one field beside their name. */
-export const ONE_OF = ["EnvVar", "Volume"];
+/** The fields of a built-in type of which it takes only one. */
+export function exclusiveFields(type: string | undefined, fields: string[]): string[] | undefined {
+  if (type === "Probe") return ["exec", "grpc", "httpGet", "tcpSocket"];
+  const takesOne = ["EnvVar", "EnvVarSource", "LifecycleHandler", "Volume"].includes(type ?? "");
+  return takesOne ? fields.filter((field) => field !== "name") : undefined;
+}
 
 export function serverDefaults(type: string | undefined, value: Fields): Fields {
   const defaults = BY_TYPE.get(type ?? "") ?? {};

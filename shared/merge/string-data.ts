@@ -23,6 +23,13 @@ export function pathAsStored(object: Fields, path: Path): Path {
   return isSecret(object) && path[0] === "stringData" ? ["data", ...path.slice(1)] : path;
 }
 
+/** The other way to send a key of a Secret's `data`. */
+export function pathAsSent(object: Fields, path: Path): Path | undefined {
+  return isSecret(object) && path[0] === "data" && path.length > 1
+    ? ["stringData", ...path.slice(1)]
+    : undefined;
+}
+
 /** An entry that applied `stringData`, as if it had applied `data`. */
 export function withoutStringData(object: Fields, tree: Fields): Fields {
   if (!isSecret(object) || !Object.hasOwn(tree, "f:stringData")) return tree;

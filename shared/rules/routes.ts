@@ -28,7 +28,10 @@ export function namedBy(source: Source, target: KubeObject): { names: Name[]; se
   const given: unknown = source.of?.(target);
   const names = [given].flat().flatMap((each) => {
     if (each === undefined || each === null) return [];
-    const [namespace, name] = [fieldOf(each, "namespace") ?? undefined, fieldOf(each, "name") ?? undefined];
+    const [namespace, name] = [
+      fieldOf(each, "namespace") ?? source.namespace,
+      fieldOf(each, "name") ?? undefined,
+    ];
     if (isFields(each) && Object.hasOwn(each, "name") && isTextOrUnset(namespace) && isTextOrUnset(name))
       return name === undefined ? [] : [{ namespace, name }];
     throw new InputError(

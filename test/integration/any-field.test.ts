@@ -4,37 +4,14 @@ import { EMPTY_MAP } from "../../shared/merge/paths.js";
 import { useCluster } from "../support/cluster.js";
 import { configMap, deployment, entriesOf, namespace, secret, unique } from "../support/objects.js";
 import { applyGently, contentOf, govern, ownershipOf, trial, US } from "../support/trial.js";
+import { ENV, inMain, inPod, main, named, objectOf, POD, workload } from "../support/workloads.js";
 
 const cluster = useCluster({ crds: () => [], functions: [trial] });
 const NOTE = `kubegraft.dev/note.${US}`;
-const POD = ["spec", "template", "spec"];
-const ENV = [...POD, "containers", "*", "env"];
-const inPod = (spec) => ({ spec: { template: { spec } } });
-const named = (...names) => names.map((name) => ({ name }));
-const objectOf = (apiVersion, kind, content = {}) => ({
-  apiVersion,
-  kind,
-  metadata: { namespace: "default", name: unique("object") },
-  ...content,
-});
-
-/** A Deployment that Argo CD applies, and applies again with another pod. */
-async function workload(pod = {}) {
-  const manifest = deployment("default", unique("web"));
-  const { template } = manifest.spec;
-  const sync = (spec) =>
-    applyGently(cluster, {
-      ...manifest,
-      spec: { ...manifest.spec, template: { ...template, spec: { ...template.spec, ...spec } } },
-    });
-  return { web: await sync(pod), sync, podNow: async () => (await cluster.get(manifest)).spec.template.spec };
-}
-const main = (more) => ({ containers: [{ name: "main", image: "example.com/main:1", ...more }] });
-const inMain = (fields) => inPod({ containers: [{ name: "main", ...fields }] });
 
 describe("keyed lists", () => {
   it("retires one item and leaves its neighbours, and restores it to its place", async () => {
-    const { web, podNow } = await workload({ imagePullSecrets: named("keep1", "old", "keep2") });
+    const { web, podNow } = await workload(cluster, { imagePullSecrets: named("keep1", "old", "keep2") });
     const list = [...POD, "imagePullSecrets"];
     const wish = { fields: {}, retire: [[...list, { item: 'k:{"name":"old"}' }]] };
     const rule = await govern(
@@ -56,7 +33,7 @@ describe("keyed lists", () => {
       { name: "KEEP", value: "2" },
     ];
     const containers = ["a", "b"].map((name) => ({ name, image: "example.com/a:1", env }));
-    const { web, podNow } = await workload({ containers });
+    const { web, podNow } = await workload(cluster, { containers });
     const old = [...ENV, { item: 'k:{"name":"OLD"}' }];
     await (
       await govern(cluster, web, { covers: [], retires: [old], wish: { fields: {}, retire: [old] } })
@@ -65,7 +42,7 @@ describe("keyed lists", () => {
   });
 
   it("lets the owner rename the container that holds our variable, and makes no stub for the old name", async () => {
-    const { web, sync, podNow } = await workload();
+    const { web, sync, podNow } = await workload(cluster);
     const wish = { fields: inMain({ env: [{ name: "PROXY", value: "on" }] }) };
     const rule = await govern(cluster, web, { covers: [ENV], wish });
     await rule.sweep();
@@ -83,7 +60,7 @@ describe("keyed lists", () => {
   });
 
   it("stops co-owning a container that a plain apply under our name had claimed", async () => {
-    const { web, sync } = await workload();
+    const { web, sync } = await workload(cluster);
     const fields = inMain({ env: [{ name: "PROXY", value: "on" }] });
     await cluster.apply({ ...deployment("default", web.metadata.name), ...fields }, US);
     expect((await (await govern(cluster, web, { covers: [ENV], wish: { fields } })).sweep()).changes).toEqual(
@@ -93,7 +70,7 @@ describe("keyed lists", () => {
   });
 
   it("hands ownership back although a controller writes in between", async () => {
-    const { web } = await workload({ tolerations: [{ key: "theirs", operator: "Exists" }] });
+    const { web } = await workload(cluster, { tolerations: [{ key: "theirs", operator: "Exists" }] });
     let patches = 0;
     cluster.proxy.beforeWrite(
       () => cluster.patch(web, { status: { replicas: 1 } }, "controller", "/status"),
@@ -106,7 +83,7 @@ describe("keyed lists", () => {
   });
 
   it("decides again when the list has changed since the read", async () => {
-    const { web, sync, podNow } = await workload({ imagePullSecrets: named("a", "b", "old") });
+    const { web, sync, podNow } = await workload(cluster, { imagePullSecrets: named("a", "b", "old") });
     cluster.proxy.beforeWrite(() => sync({ imagePullSecrets: named("old", "a") }));
     const old = [...POD, "imagePullSecrets", { item: 'k:{"name":"old"}' }];
     await (
@@ -128,6 +105,7 @@ describe("keyed lists", () => {
     "leaves no variable without a value after overriding one, with onRelease: %s",
     async (onRelease, left) => {
       const { web, podNow } = await workload(
+        cluster,
         main({
           env: [
             { name: "A", value: "theirs" },
@@ -145,7 +123,7 @@ describe("keyed lists", () => {
 
   it("leaves a variable whose owner gives it a valueFrom, since no apply of theirs would pass after ours", async () => {
     const env = [{ name: "A", valueFrom: { fieldRef: { fieldPath: "metadata.name" } } }];
-    const { web } = await workload(main({ env }));
+    const { web } = await workload(cluster, main({ env }));
     const wish = { fields: inMain({ env: [{ name: "A", value: "ours" }] }) };
     expect(await (await govern(cluster, web, { covers: [ENV], wish })).sweep()).toMatchObject({
       outcome: "unchanged",
@@ -154,7 +132,7 @@ describe("keyed lists", () => {
   });
 
   it("takes a probe back with the defaults that the server gave it", async () => {
-    const { web } = await workload();
+    const { web } = await workload(cluster);
     const wish = { fields: inMain({ livenessProbe: { httpGet: { port: 80 } } }) };
     const rule = await govern(cluster, web, { covers: [[...POD, "containers", "*", "livenessProbe"]], wish });
     await rule.sweep();
@@ -176,7 +154,7 @@ describe("keyed lists", () => {
     [{ env: [{ name: "A", vaule: "1" }] }, /unknown field .*vaule/],
     [{ image: "example.com/other:1" }, /writes .*\[name=main\].image, which its covers/],
   ])("rejects %j", async (fields, reason) => {
-    const { web } = await workload();
+    const { web } = await workload(cluster);
     const rule = await govern(cluster, web, { covers: [ENV], wish: { fields: inMain(fields) } });
     expect(await rule.once()).toMatchObject({ outcome: "rejected", reason: expect.stringMatching(reason) });
     expect(await cluster.get(web)).toEqual(web);
@@ -343,7 +321,7 @@ describe("what the server respells, defaults or drops", () => {
       inPod({ volumes: [{ name: "t", projected: { sources: [{ serviceAccountToken: { path: "t" } }] } }] }),
     ],
   ])("settles on %s", async (_, fields) => {
-    const { web } = await workload();
+    const { web } = await workload(cluster);
     const rule = await govern(cluster, web, { covers: [POD], wish: { fields } });
     expect((await rule.sweep()).outcome).toBe("patched");
     await rule.release();
@@ -381,7 +359,7 @@ describe("what the server respells, defaults or drops", () => {
   });
 
   it("still sees that a field has left an atomic value", async () => {
-    const { web, podNow } = await workload();
+    const { web, podNow } = await workload(cluster);
     const toleration = { key: "a", operator: "Exists", effect: "NoExecute" };
     const wanting = (more) => ({ fields: inPod({ tolerations: [{ ...toleration, ...more }] }) });
     const rule = await govern(cluster, web, { covers: [POD] });
@@ -392,7 +370,7 @@ describe("what the server respells, defaults or drops", () => {
   });
 
   it("asks by a dry run about a default that it does not know", async () => {
-    const { web } = await workload();
+    const { web } = await workload(cluster);
     const rule = await govern(cluster, web, {
       covers: [POD],
       wish: { fields: inPod({ schedulerName: "" }) },

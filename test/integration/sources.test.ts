@@ -43,6 +43,10 @@ it.each([
       selector: { matchExpressions: [{ key: "pick", operator: "NotIn", values: ["false"] }] },
     }),
   ],
+  [
+    "names in the source's own namespace",
+    (ns) => ({ namespace: ns, of: () => [{ name: "b" }, { name: "a" }] }),
+  ],
   ["several names", (ns) => ({ namespace: ns, name: ["b", "a"] })],
 ])("reads all the sources of %s in order, and follows a change to one", async (_, source) => {
   const { ns, web, rule } = await workloadWithMaps(source);
