@@ -82,6 +82,9 @@ export class Attribution {
     const [id, moved] = [idOf(ref), now.ours !== before?.ours];
     origins.reach(id, this.settingsOrigin);
 
+    const remade = before && before.uid !== now.uid;
+    if (remade && !object.metadata.managedFields?.some((entry) => origins.isOurs(entry)))
+      return this.fed(key, origins.fresh(), describe(ref));
     // Between a patch and its hand-back, ownership says nothing about others.
     if (now.interrupted || before?.interrupted || (gained && !revert)) {
       if (before)

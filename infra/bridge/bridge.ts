@@ -80,7 +80,10 @@ export class Bridge {
       },
       { ...this.context, signal: this.aborter.signal },
     );
-    this.resync = setInterval(() => this.sweep(true), resyncMs);
+    this.resync = setInterval(() => {
+      this.sweep(true);
+      this.status.refresh();
+    }, resyncMs);
   }
 
   /** Stops watching, and finishes what is in flight. What still waits is found again at the next start. */

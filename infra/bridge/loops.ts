@@ -24,6 +24,7 @@ export type LoopListener = {
 
 type Streak = {
   writes: number;
+  reverts: number;
   /** Writes that new inputs account for. */
   excused: number;
   /** Inputs in a row that came on the heels of our write. */
@@ -102,6 +103,7 @@ export class LoopLimit {
   look(key: string, cause?: Cause): boolean {
     const streak = this.streakOf(key);
     streak.cause = cause ?? streak.cause;
+    if (cause?.is === "rival") streak.reverts++;
     const wait = waitAfter(streak.writes);
     const left = streak.lastAt + wait - Date.now();
     streak.looked ||= left <= 0;
@@ -111,7 +113,7 @@ export class LoopLimit {
       this.listener.due(key);
     }, left).unref();
     // Our own last write may well have settled it, so with no rival in sight it takes two more to say otherwise.
-    const sure = cause?.is === "rival" || (cause && streak.writes >= FREE_WRITES + 2);
+    const sure = cause?.is === "rival" ? streak.reverts > 1 : streak.writes >= FREE_WRITES + 2;
     if (cause && sure && streak.reported < streak.writes) {
       streak.reported = streak.writes;
       this.listener.held(key, cause, wait);
@@ -128,6 +130,7 @@ export class LoopLimit {
   private streakOf(key: string): Streak {
     const streak = this.streaks.get(key) ?? {
       writes: 0,
+      reverts: 0,
       excused: 0,
       inputs: 0,
       lastAt: 0,

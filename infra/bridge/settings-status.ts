@@ -30,6 +30,11 @@ export class SettingsStatus {
     if (!this.writing) void this.keepWriting();
   }
 
+  /** Puts it back if someone has deleted or edited it. */
+  refresh(): void {
+    if (this.wanted && !this.writing) void this.keepWriting();
+  }
+
   /** Until the latest is stored. A role that may not write it may yet arrive. */
   private async keepWriting(): Promise<void> {
     const { log, signal } = this.context;

@@ -130,7 +130,7 @@ async function tryOnce({ job, rule, gate, readerFor }: Shared, task: Task, attem
   const outcome = await (loss ? gate.pass(loss, send) : send());
   return typeof outcome === "string"
     ? { ...result, outcome }
-    : { ...untouched(ref, "rejected", outcome.held), held: true };
+    : { ...untouched(ref, outcome.transient ? "failed" : "rejected", outcome.held), held: true };
 }
 
 function writeInTime(job: Job, decision: Write, task: Task, number: number): Promise<Outcome> {

@@ -12,7 +12,7 @@ import { traced } from "../support/tracing.js";
 import { ALL_CLEAR } from "./brake.js";
 import { FunctionState } from "./function-state.js";
 import type { Job } from "./job.js";
-import { approving, type Ledger, type Loss, reserved } from "./ledger.js";
+import { approving, isTripped, type Ledger, type Loss, reserved } from "./ledger.js";
 import { LiveReader } from "./live-reader.js";
 import { batchSizeOf, followRules, type Halt, notOurs, reconcileNamed } from "./passes.js";
 import { Preview } from "./preview.js";
@@ -94,6 +94,18 @@ export class Engine {
     return this.stateOf(definition.name).ledger.replace(approving(losses, revision, Date.now()));
   }
 
+  /** Whether the section's brake holds whatever would be removed next. */
+  async isTripped(section: Section): Promise<boolean> {
+    return removalLimitOf(section) !== undefined && isTripped(await this.ledgerOf(section), section.revision);
+  }
+
+  /** One who may not read the ledger still learns what the limit alone would do. */
+  private ledgerOf({ definition }: Section): Promise<Ledger> {
+    return this.stateOf(definition.name)
+      .ledger.read()
+      .catch(() => ({ removed: {} }));
+  }
+
   private stateOf(name: string): FunctionState {
     const { client, log, settings } = this;
     const state =
@@ -106,10 +118,7 @@ export class Engine {
   private async removalsIn({ section, losses }: Job): Promise<Removals> {
     const [maxRemovals, targets] = [removalLimitOf(section), losses.length];
     if (maxRemovals === undefined) return { targets, held: 0 };
-    // One who may not read the ledger still learns what the limit alone would do.
-    const ledger = await this.stateOf(section.definition.name)
-      .ledger.read()
-      .catch((): Ledger => ({ removed: {} }));
+    const ledger = await this.ledgerOf(section);
     return {
       targets,
       held: reserved(ledger, losses, { ...section, maxRemovals, now: Date.now() }).held.length,
@@ -152,6 +161,7 @@ export class Engine {
     const previewed = (reader: Reader) => preview?.over(reader) ?? reader;
     const newReader = () => previewed(new LiveReader(client, limit));
     const state = this.stateOf(name);
+    state.brake.serving(section);
     const job: Job = {
       client,
       limit,

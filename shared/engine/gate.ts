@@ -23,12 +23,12 @@ export class Gate {
   }
 
   /** Runs `write` if the brake allows it, and otherwise returns why not. */
-  async pass<T>(loss: Loss, write: () => Promise<T>): Promise<T | { held: string }> {
+  async pass<T>(loss: Loss, write: () => Promise<T>): Promise<T | { held: string; transient?: boolean }> {
     this.waiting ??= this.gather();
     this.waiting.losses.push(loss);
     const clearance = await this.waiting.clearance;
     const held = clearance.held.get(loss);
-    if (held) return { held };
+    if (held) return { held, transient: clearance.transient };
     const outcome = await write();
     this.written.set(clearance, [...(this.written.get(clearance) ?? []), loss]);
     return outcome;

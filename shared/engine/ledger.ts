@@ -17,7 +17,7 @@ const ledgerSchema = z.object({
   /** When each target was last allowed to lose something, by a hash of its name. */
   removed: z._default(z.record(z.string(), z.number()), {}),
   /** It holds for this revision of the section. `targets` is how many the batch that tripped it had. */
-  tripped: z.optional(z.object({ revision: z.string(), targets: z.number() })),
+  tripped: z.optional(z.object({ revision: z.string(), at: z.number(), targets: z.number() })),
   approved: z.optional(z.object({ revision: z.string(), at: z.number(), losses: z.array(z.string()) })),
 });
 
@@ -57,7 +57,7 @@ export function reserved(
     ...counted.map(({ target }) => [shortHash(idOf(target)), now]),
   ]);
   if (Object.keys(removed).length <= maxRemovals) return { ledger: { removed, approved }, held: [] };
-  const tripped = { revision, targets: counted.length };
+  const tripped = { revision, at: now, targets: counted.length };
   return { ledger: { removed: Object.fromEntries(recent), tripped, approved }, held: counted };
 }
 

@@ -25,7 +25,7 @@ export type Result = {
   target: Ref;
   outcome: Outcome;
   reason?: string;
-  /** It is `rejected` because the brake holds its removals. */
+  /** The brake holds its removals. */
   held?: true;
   changes: Change[];
   warnings: string[];

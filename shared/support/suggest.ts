@@ -9,8 +9,9 @@ function nearest(typed: string, known: readonly string[]): string | undefined {
 
 /** The end of a message about an unknown name. It is empty unless a known one is near. */
 export function didYouMean(typed: string, known: readonly string[]): string {
-  const [folded, names] = [typed.toLowerCase(), known.toSorted((a, b) => a.length - b.length)];
-  const begun = folded.length >= 3 ? names.find((name) => name.toLowerCase().startsWith(folded)) : undefined;
+  // Also a name that it is the start of, or that differs only in its extension.
+  const stem = typed.toLowerCase().replace(/(?<=..\.)\w+$/, "");
+  const begun = stem.length >= 3 ? known.find((name) => name.toLowerCase().startsWith(stem)) : undefined;
   const name = isSlip(typed, known) ? nearest(typed, known) : begun;
   return name === undefined ? "" : `; did you mean ${name}?`;
 }

@@ -161,6 +161,50 @@ describe("the brake", () => {
     expect([await lost(), cluster.proxy.requests.filter(({ status }) => status === 403)]).toEqual([0, []]);
   });
 
+  it("says so again when the same mistake comes back, and shows in status that it is still tripped", async () => {
+    const running = await cluster.run();
+    const announced = () => running.logs().filter(({ reason }) => reason === "RemovalsHeld").length;
+    for (const count of [1, 2]) {
+      await selecting("tenant");
+      const seen = running.results(tenants[0]).length;
+      await cluster.patch(tenants[0], { metadata: { annotations: { touched: `${count}` } } });
+      await expect.poll(() => running.results(tenants[0]).slice(seen).at(-1)?.outcome).toBe("unchanged");
+      await selecting("tennant");
+      await expect.poll(announced).toBe(count);
+    }
+    await running.kill();
+    await cluster.applyAll(
+      tenants.map(({ metadata }) => namespace(metadata.name, { labels: { tennant: "yes" } })),
+      "source",
+    );
+    expect(await cluster.cli(["status"])).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("still tripped"),
+    });
+    await cluster.applyAll(
+      tenants.map(({ metadata }) => namespace(metadata.name)),
+      "source",
+    );
+  });
+
+  it("approves nothing for one who cannot read the targets", async () => {
+    await selecting("tennant");
+    cluster.proxy.fail(({ path }) => path === "/api/v1/namespaces", 403, 9);
+    expect(await cluster.cli(["approve", FUNCTION])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("nothing is approved"),
+    });
+    expect(await cluster.get(LEDGER)).toBeUndefined();
+  });
+
+  it("tries a removal again when its count was out of reach for a moment", async () => {
+    cluster.proxy.fail(({ path }) => path.endsWith(LEDGER.metadata.name), 503, 1, { "retry-after": "3600" });
+    await selecting("tennant", { maxRemovals: 100 });
+    const running = await cluster.run();
+    await expect.poll(lost).toBe(30);
+    expect(running.results(tenants[0])[0]).toMatchObject({ outcome: "failed", held: true });
+  });
+
   it("holds a target whole, and still serves those that lose nothing", async () => {
     const rules = [{ selector: {}, labels: { fresh: "yes" } }];
     await cluster.configure({ namespaceMetadata: { maxRemovals: 10, rules } });

@@ -156,6 +156,23 @@ it("holds none of 40 quick edits, along a chain of functions or to a target that
   expect(running.stderr).not.toContain("backing off");
 });
 
+it("holds none of an object's successors under the same name", async () => {
+  const map = configMap(await cluster.namespace({ labels: { cost: "1" } }), "again", {});
+  const rule = {
+    from: { apiVersion: "v1", kind: "Namespace" },
+    to: { apiVersion: "v1", kind: "ConfigMap" },
+    labels: ["cost"],
+  };
+  await cluster.configure({ propagate: { rules: [rule] } });
+  const running = await cluster.run();
+  for (let round = 0; round < 12; round++) {
+    await cluster.create(map);
+    await expect.poll(() => cluster.labels(map)).toEqual({ cost: "1" });
+    await cluster.delete(map);
+  }
+  expect(running.stderr).not.toContain("backing off");
+});
+
 const CONTROLLERS = join(process.env.KUBEBUILDER_ASSETS, "kube-controller-manager");
 
 describe.runIf(available("kube-controller-manager", existsSync(CONTROLLERS)))(

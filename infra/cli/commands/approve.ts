@@ -23,7 +23,9 @@ export async function approve(typed: string, options: ConnectOptions & OutputOpt
 
   const [engine, preview] = [new Engine(client, settings), new Preview()];
   const { results, ...report } = await engine.sweep(name, { preview });
-  const failure = results.find(({ outcome }) => outcome === "failed");
+  const failure = results.find(
+    ({ outcome, reason }) => outcome === "failed" || /\(HTTP 403\)$/.test(reason ?? ""),
+  );
   if (failure) throw new Error(`nothing is approved, since not all could be read: ${failure.reason}`);
   const losses = preview.lossesOf(name).slice(0, MOST_APPROVED);
   const losing = new Set(losses.map(({ target }) => idOf(target)));

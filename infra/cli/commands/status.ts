@@ -17,7 +17,10 @@ export type StatusOptions = ConnectOptions & OutputOptions & { wait?: boolean; t
 const COUNTS = ["targets", "right", "pending", "rejected", "held"] as const;
 
 /** `problem` is about the first target that was rejected. */
-type Line = { function: string; problem?: string } & Record<(typeof COUNTS)[number], number>;
+type Line = { function: string; problem?: string; tripped?: boolean } & Record<
+  (typeof COUNTS)[number],
+  number
+>;
 type Status = { valid: boolean; paused: boolean; problems: string[]; functions: Line[] };
 
 export async function status(options: StatusOptions): Promise<void> {
@@ -45,7 +48,11 @@ async function statusOf({ client, settings }: Connection): Promise<Status> {
   });
   const [engine, preview] = [new Engine(client, settings), new Preview()];
   const functions: Line[] = [];
-  for (const name of loaded.sections.keys()) functions.push(lineFor(await engine.sweep(name, { preview })));
+  for (const [name, section] of loaded.sections)
+    functions.push({
+      ...lineFor(await engine.sweep(name, { preview })),
+      tripped: await engine.isTripped(section),
+    });
   const problems = loaded.faults.map(({ error }) => error.message);
   return { valid: problems.length === 0, paused: loaded.paused, problems, functions };
 }
@@ -77,6 +84,9 @@ function printStatus({ paused, problems, functions }: Status): void {
     ...(line.problem ? [`  ${line.problem}`] : []),
     ...(line.held > 0
       ? [`  mend the settings, or let them go with: kubegraft approve ${line.function}`]
+      : []),
+    ...(line.tripped && line.held === 0
+      ? [`  its brake is still tripped; reset it with: kubegraft approve ${line.function}`]
       : []),
   ]);
   const notes = [

@@ -51,7 +51,13 @@ async function sweep(options: SweepOptions, preview?: Preview): Promise<Report[]
     if (options.output === "text" && preview && report.results.some(isWrite)) printRemovals(report, section);
     const braked = section.mode === "enforce" && removalLimitOf(section) !== undefined;
     // What was held has gone, so the hold is over.
-    if (options.approve && braked && !loaded.paused) await engine.approve(section, []);
+    if (
+      options.approve &&
+      braked &&
+      !loaded.paused &&
+      !report.results.some(({ outcome }) => outcome === "failed")
+    )
+      await engine.approve(section, []);
     reports.push(report);
   }
   if (options.output === "json") printJson(reports);
