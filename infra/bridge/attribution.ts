@@ -13,7 +13,6 @@ import { MEMORY_MS, type Origins } from "./origins.js";
 import { Recent } from "./recent.js";
 
 type Seen = {
-  uid?: string;
   inputs: number;
   theirs: number;
   ours: number;
@@ -29,6 +28,7 @@ const JUST_NOW_MS = 2500;
 
 export class Attribution {
   private readonly targets = new Recent<Seen>(MEMORY_MS);
+  private readonly uids = new Recent<string | undefined>(MEMORY_MS);
   private readonly sources = new Recent<number>(MEMORY_MS);
   /** The latest origin that each target has been looked at for. */
   private readonly answered = new Recent<number>(MEMORY_MS);
@@ -45,7 +45,7 @@ export class Attribution {
   }
 
   uidOf(key: string): string | undefined {
-    return this.targets.get(key)?.uid;
+    return this.uids.get(key);
   }
 
   /** Of the targets that a changed source feeds, those to look at now. */
@@ -59,10 +59,11 @@ export class Attribution {
     const ref = refTo(source, nameFromKey(key));
     const id = `${position} ${key}`;
     const reads = source.reads && [...source.reads, ...pathsReadBy(source.selector ?? {})];
-    const theirs = object && this.origins.theirsIn(object, reads);
     const written = object?.metadata.managedFields?.some((entry) => this.origins.isOurs(entry));
     const before = this.sources.get(id);
-    if (theirs !== undefined && (written || before !== undefined)) this.sources.set(id, theirs);
+    const theirs =
+      object && (written || before !== undefined) ? this.origins.theirsIn(object, reads) : undefined;
+    if (theirs !== undefined) this.sources.set(id, theirs);
     const byUs = theirs !== undefined && theirs === before && this.origins.of(idOf(ref)) > 0;
     const origin = byUs ? this.origins.of(idOf(ref)) : this.origins.fresh();
     return fed.filter((target) => this.fed(target, origin, describe(ref)));
@@ -76,13 +77,20 @@ export class Attribution {
   ): boolean {
     const { limit, origins } = this;
     if (!object) return limit.look(key, revert && { is: "rival", ...revert });
+    const ref = refTo(this.rule.target, object.metadata);
+    const [id, lastUid] = [idOf(ref), this.uids.get(key)];
+    this.uids.set(key, object.metadata.uid);
+    origins.reach(id, this.settingsOrigin);
+    // Most targets are written once and then rest, which is not worth the digests.
+    if (!lastUid && !revert && (gained || !inputsMoved) && !isInterrupted(object, this.manager))
+      return gained || this.recentWriter(object) !== "another"
+        ? limit.wrote(key, { moved: true })
+        : limit.look(key);
+
     const [before, now] = [this.targets.get(key), this.seen(object)];
     this.targets.set(key, now);
-    const ref = refTo(this.rule.target, object.metadata);
-    const [id, moved] = [idOf(ref), now.ours !== before?.ours];
-    origins.reach(id, this.settingsOrigin);
-
-    const remade = before && before.uid !== now.uid;
+    const moved = now.ours !== before?.ours;
+    const remade = lastUid !== undefined && lastUid !== object.metadata.uid;
     if (remade && !object.metadata.managedFields?.some((entry) => origins.isOurs(entry)))
       return this.fed(key, origins.fresh(), describe(ref));
     // Between a patch and its hand-back, ownership says nothing about others.
@@ -119,7 +127,6 @@ export class Attribution {
     const { reads } = this.rule.target;
     const entries = (object.metadata.managedFields ?? []).filter((entry) => isApplyOf(entry, this.manager));
     return {
-      uid: object.metadata.uid,
       inputs: this.origins.theirsIn(object, reads && [...reads, [...ANNOTATIONS, PAUSED]]),
       theirs: this.origins.theirsIn(object, reads && [...reads, ...writesOf(this.rule)]),
       ours: digestOfOwned(object, entries, undefined),

@@ -27,6 +27,7 @@ export class RuleIndex {
   private readonly expiries = new Map<string, number>();
   /** What is compared of a target: what the rule reads, and what it writes. */
   private readonly tracked: Watch;
+  private readonly read: Watch;
   private readonly claims: Claims;
 
   constructor(
@@ -39,6 +40,7 @@ export class RuleIndex {
     this.claims = new Claims(manager, rule.retires ?? []);
     this.routes = new Routes(rule);
     const { reads } = rule.target;
+    this.read = withoutSecretData(rule.target);
     this.tracked = withoutSecretData({ ...rule.target, reads: reads && [...reads, ...writesOf(rule)] });
     this.trackers = [
       ...trackersOf(withoutSecretData(plannedTarget(rule)), this.targets, (...change) =>
@@ -88,9 +90,8 @@ export class RuleIndex {
 
   private entryOf(object: KubeObject): TargetEntry {
     const joins = this.joinsOf(object);
-    const { target } = this.rule;
     const claim = this.claims.of(object);
-    const inputs = digestOf(object, withoutSecretData(target), joins, isPaused(object));
+    const inputs = digestOf(object, this.read, joins, isPaused(object));
     // Ownership counts as well as values: a stale apply can claim a field without changing it.
     return {
       digest: digestOf(object, this.tracked, inputs, claim.owned, isInterrupted(object, this.manager)),

@@ -88,11 +88,15 @@ async function reconcile(shared: Shared, ref: Ref): Promise<Result> {
   );
 
   const outcome = last.outcome === "unchanged" && task.stored.length > 0 ? "patched" : last.outcome;
-  const plain = capped({ ...last, outcome, warnings: [...last.warnings, ...task.warnings] });
-  const result = secrecy?.concealed(plain, task.stored) ?? {
-    ...plain,
+  const plain: Result = {
+    target: ref,
+    outcome,
     changes: task.stored.map((change) => reportedChange(ref, change)),
+    warnings: last.warnings.concat(task.warnings),
   };
+  if (last.reason !== undefined) plain.reason = last.reason;
+  if (last.held) plain.held = true;
+  const result = secrecy?.concealed(capped(plain), task.stored) ?? capped(plain);
   // A reference that cannot even be read may be forged, and a forged event must cost no write.
   if (outcome === "rejected" && !result.held && task.wasRead && !job.preview && Date.now() < job.deadline)
     await job.limit(() => job.warnOfRejection(result, task.uid, failure));
@@ -106,7 +110,8 @@ async function tryOnce({ job, rule, gate, readerFor }: Shared, task: Task, attem
     const fresh = await readerFor(attempt);
     const reader = secrecy?.watching(fresh) ?? fresh;
     const found = await reader.get(plannedTarget(rule), ref);
-    Object.assign(task, { wasRead: true, uid: found?.metadata.uid });
+    task.wasRead = true;
+    task.uid = found?.metadata.uid;
     decision = await decide(job, rule, { ref, found }, reader, (part) => secrecy?.learn(ref, part));
   } finally {
     // By then a removal has joined the others at the gate.
@@ -114,7 +119,7 @@ async function tryOnce({ job, rule, gate, readerFor }: Shared, task: Task, attem
   }
   if (decision.outcome === "skipped")
     return { ...untouched(ref, "skipped", decision.reason), warnings: [...(decision.warnings ?? [])] };
-  const { changes, warnings } = decision.plan;
+  const { changes, warnings } = decision.prepared.plan;
   const result: Result = { target: ref, outcome: decision.outcome, changes: [], warnings };
   if (decision.outcome === "unchanged") return result;
 
@@ -129,7 +134,7 @@ async function tryOnce({ job, rule, gate, readerFor }: Shared, task: Task, attem
   const send = () => inTurn(job, () => writeInTime(job, ready, task, attempt));
   const outcome = await (loss ? gate.pass(loss, send) : send());
   return typeof outcome === "string"
-    ? { ...result, outcome }
+    ? { target: ref, outcome, changes: [], warnings }
     : { ...untouched(ref, outcome.transient ? "failed" : "rejected", outcome.held), held: true };
 }
 
@@ -138,7 +143,9 @@ function writeInTime(job: Job, decision: Write, task: Task, number: number): Pro
   return write(job, decision, {
     number,
     stored(changes, object) {
-      const stored = object ? asStoredIn(object, changes, decision.schema) : { changes, warnings: [] };
+      const stored = object
+        ? asStoredIn(object, changes, decision.prepared.schema)
+        : { changes, warnings: [] };
       task.stored = task.stored.concat(stored.changes);
       task.warnings = task.warnings.concat(stored.warnings);
       return stored.changes.length > 0 || changes.length === 0;

@@ -5,8 +5,7 @@ import { idOf } from "../kube/objects.js";
 import { removalLimitOf, type Section } from "../rules/section.js";
 import { counted } from "../support/display.js";
 import { messageOf } from "../support/errors.js";
-import type { Ledger } from "./ledger.js";
-import { isTripped, type Loss, reserved, spent } from "./ledger.js";
+import { isTripped, type Ledger, type Loss, reserved, spent } from "./ledger.js";
 import type { LedgerStore } from "./ledger-store.js";
 
 /** With no brake, this many removals within moments are worth a warning. */

@@ -5,9 +5,8 @@ import { isPaused, type KubeObject, PAUSED, type Ref } from "../kube/objects.js"
 import { holdsNothing } from "../merge/emptiness.js";
 import { readNote } from "../merge/note.js";
 import { appliedTree, subtreeAt } from "../merge/ownership.js";
-import type { Fields } from "../merge/paths.js";
-import { isFields, startsWith } from "../merge/paths.js";
-import { type Plan, writes } from "../merge/plan.js";
+import { type Fields, isFields, startsWith } from "../merge/paths.js";
+import { writes } from "../merge/plan.js";
 import type { Schema } from "../merge/schema.js";
 import type { Rule, Want, Wish } from "../rules/rule.js";
 import { impliesTargets, isExpected, mustExist } from "../rules/scope.js";
@@ -21,10 +20,10 @@ import type { Reader } from "./reader.js";
 import { readsFor } from "./reads.js";
 import { changesNothing } from "./write.js";
 
-export type Write = Prepared & { outcome: "created" | "patched" | "deleted" };
+export type Write = { outcome: "created" | "patched" | "deleted"; prepared: Prepared };
 export type Decision =
   | Write
-  | { outcome: "unchanged"; plan: Plan }
+  | { outcome: "unchanged"; prepared: Prepared }
   | { outcome: "skipped"; reason: string; warnings?: readonly string[] };
 
 const GONE = { outcome: "skipped", reason: "it does not exist" } as const;
@@ -77,18 +76,22 @@ export async function decide(
     onRelease,
   });
   const { plan } = prepared;
-  plan.warnings = [...warnings, ...plan.warnings];
+  if (warnings.length > 0) plan.warnings = [...warnings, ...plan.warnings];
 
-  if (!found) return writes(plan) || mustExist(rule, ref) ? { ...prepared, outcome: "created" } : GONE;
-  if (!writes(plan)) return terminating ? TERMINATING : { outcome: "unchanged", plan };
-  if (prepared.doubtful && (await changesNothing(job, prepared))) return { outcome: "unchanged", plan };
+  if (!found) return writes(plan) || mustExist(rule, ref) ? { prepared, outcome: "created" } : GONE;
+  if (!writes(plan)) return terminating ? TERMINATING : { outcome: "unchanged", prepared };
+  if (prepared.planned.doubtful && (await changesNothing(job, prepared)))
+    return { outcome: "unchanged", prepared };
   const deletes =
-    rule.deleteWhenEmpty && !terminating && !prepared.unfinished && (await leavesNothing(job, prepared));
-  return { ...prepared, outcome: deletes ? "deleted" : "patched" };
+    rule.deleteWhenEmpty &&
+    !terminating &&
+    !prepared.planned.unfinished &&
+    (await leavesNothing(job, prepared));
+  return { prepared, outcome: deletes ? "deleted" : "patched" };
 }
 
-async function leavesNothing({ client }: Job, { live, after, intent, rule }: Prepared): Promise<boolean> {
-  const verdict = (schema?: Schema) => holdsNothing(live, after, intent.manager, schema);
+async function leavesNothing({ client }: Job, { live, planned, intent, rule }: Prepared): Promise<boolean> {
+  const verdict = (schema?: Schema) => holdsNothing(live, planned.after, intent.manager, schema);
   return verdict() ?? verdict(await client.schemas.of(rule.target)) ?? false;
 }
 

@@ -5,6 +5,7 @@ import { scan, WORTH_SCANNING } from "../kube/scan.js";
 import { type LabelSelector, selectorText } from "../kube/selectors.js";
 import type { Watch } from "../rules/rule.js";
 import { collectionsOf, viewOf } from "../rules/scope.js";
+import { onceFor } from "../support/memo.js";
 import type { Reader } from "./reader.js";
 
 type Gathered = { names: Name[]; scanned: Promise<Map<string, KubeObject | undefined>> };
@@ -74,6 +75,7 @@ export class LiveReader implements Reader {
   }
 }
 
-function scopeOf(watch: Watch): string {
-  return `${watch.apiVersion} ${watch.kind} ${watch.namespace} ${watch.name} ${viewOf(watch).metadataOnly}`;
-}
+const scopeOf = onceFor(
+  (watch: Watch) =>
+    `${watch.apiVersion} ${watch.kind} ${watch.namespace} ${watch.name} ${viewOf(watch).metadataOnly}`,
+);

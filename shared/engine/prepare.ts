@@ -3,13 +3,15 @@
 import { groupOf, type Kind, type KubeObject } from "../kube/objects.js";
 import type { Intent } from "../merge/draft.js";
 import { isMetadata } from "../merge/paths.js";
-import { type Planned, planWrite } from "../merge/plan.js";
+import { type Plan, type Planned, planWrite } from "../merge/plan.js";
 import type { Schema } from "../merge/schema.js";
 import { checkCoverage, reachOf } from "../rules/coverage.js";
 import type { Rule } from "../rules/rule.js";
 import type { Job } from "./job.js";
 
-export type Prepared = Planned & {
+export type Prepared = {
+  planned: Planned;
+  plan: Plan;
   rule: Rule;
   live: KubeObject;
   intent: Intent;
@@ -25,7 +27,7 @@ export async function prepare(
   intent: Intent,
 ): Promise<Prepared> {
   const { target } = rule;
-  const reach = reachOf(rule, live).writes;
+  const reach = reachOf(rule).writes;
   const onlyMetadata = reach.every(isMetadata);
   const preferred = mayHaveOtherVersions(live, target)
     ? await client.discovery.preferredVersion(target)
@@ -53,7 +55,7 @@ export async function prepare(
       `the rule writes through ${target.apiVersion}, which may drop others' fields that only ${preferred} has; move it to ${preferred}`,
     );
   }
-  return { ...planned, rule, live, intent, through, schema };
+  return { planned, plan: planned.plan, rule, live, intent, through, schema };
 }
 
 /** Each manager's entry names the version that it wrote, so most objects need no discovery. */

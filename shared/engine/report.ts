@@ -76,6 +76,7 @@ const MOST = { warnings: 10, characters: 2000 };
 export function capped(result: Result): Result {
   const cut = (text: string) => (text.length > MOST.characters ? `${text.slice(0, MOST.characters)}…` : text);
   const { reason, warnings } = result;
+  if (reason === undefined && warnings.length === 0) return result;
   const more = warnings.length - MOST.warnings;
   return {
     ...result,

@@ -48,7 +48,12 @@ export function sendApply(
   };
   // A create is never forced. If another's create won and holds other values, the retry reads it first.
   const force = uid !== undefined && intent.onConflict === "force";
-  return client.apply(through, object, { ...options, fieldManager: intent.manager, force });
+  return client.apply(through, object, {
+    whole: options.whole,
+    dryRun: options.dryRun,
+    fieldManager: intent.manager,
+    force,
+  });
 }
 
 export function sendEdits(

@@ -10,7 +10,7 @@ import { fieldOf, formatPath, itemWithValue, type Step } from "../merge/paths.js
 import type { Rule } from "../rules/rule.js";
 import { plannedTarget, viewOf, writesOf } from "../rules/scope.js";
 import type { Reader } from "./reader.js";
-import { type Result, reportedChange, resultOfError } from "./report.js";
+import { type Result, resultOfError } from "./report.js";
 
 const HIDDEN = "<hidden>";
 
@@ -57,8 +57,7 @@ export class Secrecy {
   }
 
   concealed(result: Result, changes: readonly FieldChange[]): Result {
-    if (this.rule.discreet)
-      return { ...result, changes: changes.map((change) => reportedChange(result.target, change)) };
+    if (this.rule.discreet) return result;
     const declared = new Set(writesOf(this.rule).flat());
     const stepShown = (step: Step): Step => {
       if (typeof step === "string") return declared.has(step) ? step : this.scrubbed(step);

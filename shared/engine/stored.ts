@@ -13,7 +13,9 @@ export function asStoredIn(object: KubeObject, changes: readonly FieldChange[], 
     const now = valueAt(object, path);
     if (isAsSent(object, change, schemaAt(schema, path))) {
       kept.push(
-        typeof to === "object" || to === undefined || now === undefined ? change : { ...change, to: now },
+        typeof to === "object" || to === undefined || now === undefined || now === to
+          ? change
+          : { ...change, to: now },
       );
       continue;
     }
@@ -27,6 +29,7 @@ export function asStoredIn(object: KubeObject, changes: readonly FieldChange[], 
 
 function isAsSent(object: KubeObject, { path, from, to }: FieldChange, schema: Schema): boolean {
   const [step, now] = [path.at(-1), valueAt(object, path)];
+  if (now === to) return true;
   // A member of an atomic list is named by its value as sent, and another's may be equal to one that we removed.
   if (typeof step === "object" && step.item.startsWith("v:")) {
     const list = [valueAt(object, path.slice(0, -1))].flat();

@@ -20,7 +20,7 @@ export async function writePatch(job: Job, given: Prepared, attempt: Attempt): P
   const stored = await sendEdits(job, prepared, live, plan.patch.edits, { whole });
   const changed = isChanged(live, stored, plan.changes, attempt);
   await handBack(job, prepared, stored, whole);
-  if (prepared.unfinished) throw new UnfinishedError("it was released, and is not yet set again");
+  if (prepared.planned.unfinished) throw new UnfinishedError("it was released, and is not yet set again");
   return changed ? "patched" : "unchanged";
 }
 

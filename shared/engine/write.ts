@@ -11,14 +11,14 @@ import type { Outcome } from "./report.js";
 import { type Attempt, isChanged, sendApply, sendEdits } from "./requests.js";
 import { writePatch } from "./write-patch.js";
 
-export async function write(job: Job, decision: Write, attempt: Attempt): Promise<Outcome> {
-  const { outcome, live, plan, through, rule, intent } = decision;
+export async function write(job: Job, { outcome, prepared }: Write, attempt: Attempt): Promise<Outcome> {
+  const { live, plan, through, rule, intent } = prepared;
   if (outcome === "deleted") {
     await job.client.delete(through, live);
     attempt.stored(plan.changes);
     return outcome;
   }
-  if (plan.patch) return writePatch(job, decision, attempt);
+  if (plan.patch) return writePatch(job, prepared, attempt);
 
   const whole = !writesOf(rule).every(isMetadata);
   const isRetirement = ({ path }: FieldChange) => plan.remove.some((gone) => startsWith(path, gone));
@@ -43,7 +43,7 @@ export async function write(job: Job, decision: Write, attempt: Attempt): Promis
   const fields = noting
     ? withValue(plan.apply ?? {}, ["metadata", "resourceVersion"], resourceVersion)
     : plan.apply;
-  const { created, object } = await sendApply(job, decision, { whole }, fields).catch((cause: unknown) => {
+  const { created, object } = await sendApply(job, prepared, { whole }, fields).catch((cause: unknown) => {
     // The first time, the namespace may have been deleted since the read, and the rule may now want nothing.
     if (live.metadata.uid || attempt.number === 1 || !hasStatus(cause, 404)) throw cause;
     throw new InputError(`the namespace ${live.metadata.namespace} does not exist; create it first`, {

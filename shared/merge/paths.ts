@@ -147,7 +147,7 @@ export function samePath(a: Path, b: Path): boolean {
 
 /** Equal for equal paths, for sets and maps of them. */
 export function pathKey(path: Path): string {
-  return JSON.stringify(path);
+  return path.map((step) => (typeof step === "string" ? `${step.length}:${step}` : step.item)).join();
 }
 
 /** The paths that contain this one, outermost first. */

@@ -20,6 +20,7 @@ import { isZero } from "./spelling.js";
 
 export function asApply(draft: Draft): { apply: Fields | undefined; remove: Path[] } {
   const { live, manager, claims } = draft;
+  if (draft.changes.length + draft.released.length === 0) return { apply: undefined, remove: [] };
   let remove = [...draft.forced];
   const isRemoved = (path: Path) => remove.some((gone) => startsWith(path, gone));
 

@@ -2,8 +2,7 @@
 
 import type { Draft, Joining } from "./draft.js";
 import { hashOf } from "./note.js";
-import type { Path } from "./paths.js";
-import { samePath, sameValue, valueAt } from "./paths.js";
+import { type Path, samePath, sameValue, valueAt } from "./paths.js";
 
 export function isCommandLine(path: Path, words: unknown[]): boolean {
   return /^(args|command)$/.test(String(path.at(-1))) && words.every((word) => typeof word === "string");

@@ -73,9 +73,14 @@ function isServersOwn(draft: Draft, path: Path): boolean {
 export function planRelease(draft: Draft): void {
   const { live, manager } = draft;
   const gone = [...draft.forced];
-  const wanted = new Set([...draft.wanted.flatMap(membersFor), notePath(manager)].map(pathKey));
+  const wanted = new Set(draft.wanted.flatMap(membersFor).map(pathKey));
   for (const path of draft.owned) {
-    if (wanted.has(pathKey(path)) || gone.some((each) => startsWith(path, each))) continue;
+    if (
+      wanted.has(pathKey(path)) ||
+      samePath(path, notePath(manager)) ||
+      gone.some((each) => startsWith(path, each))
+    )
+      continue;
     const isItem = typeof path.at(-1) === "object";
     const isLeaf = isEmptyMap(subtreeAt(appliedTree(live, manager), path));
     if (!isItem && !isLeaf) continue;
@@ -162,6 +167,7 @@ export function planReturns(draft: Draft): void {
 /** Removes each map and list that only our fields kept, and another's item of which we have left nothing but its keys. */
 export function planCleanUp(draft: Draft): void {
   const removed = draft.changes.filter(({ to }) => to === undefined).map(({ path }) => path);
+  if (removed.length + draft.released.length === 0) return;
   const starts = [...removed.map((path) => path.slice(0, -1)), ...draft.released];
   const seen = new Map(starts.map((path) => [pathKey(path), path]));
   for (const start of [...seen.values()].sort((a, b) => b.length - a.length)) {

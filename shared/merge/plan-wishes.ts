@@ -23,8 +23,8 @@ import { asStored } from "./string-data.js";
 /** Returns all the leaves that the intent names. */
 export function planWishes(draft: Draft): Leaf[] {
   const { intent, shape, live } = draft;
-  const [fields = [], add = [], defaults = []] = [intent.fields, intent.add, intent.defaults].map(
-    (part = {}) => withinReach(draft, leavesIn(asStored(live, pruned(part)), shape)),
+  const [fields = [], add = [], defaults = []] = [intent.fields, intent.add, intent.defaults].map((part) =>
+    part ? withinReach(draft, leavesIn(asStored(live, pruned(part)), shape)) : [],
   );
   // Whether an absent map is atomic, only the schema knows.
   for (const { path } of [...add, ...defaults]) shape.needed(path);

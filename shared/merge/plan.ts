@@ -11,7 +11,7 @@ import { type Circumstances, Draft, type FieldChange, type Intent } from "./draf
 import { entriesWith, ownershipEdit, stillBorrowed } from "./hand-back.js";
 import type { Edit } from "./json-patch.js";
 import { type Leaf, membersFor } from "./leaves.js";
-import { notePath, noteText } from "./note.js";
+import { notePath, noteText, saysNothing } from "./note.js";
 import type { Managed } from "./ownership.js";
 import { type Fields, isMetadata, type Path, samePath, valueAt, withValue } from "./paths.js";
 import { asApply, entersTheirItem } from "./plan-apply.js";
@@ -72,7 +72,8 @@ export function planWrite(stored: Live, intent: Intent, circumstances: Circumsta
   planNote(draft, hasNote);
 
   const { changes, warnings, after } = draft;
-  const plan: Plan = { ...asApply(draft), changes, warnings };
+  const { apply, remove } = asApply(draft);
+  const plan: Plan = { apply, remove, changes, warnings };
   const inList = plan.remove.some((path) => path.some((step) => typeof step === "object"));
   const patches = draft.reclaims || (writes(plan) && (draft.needsPatch || inList || entersTheirItem(draft)));
   if (patches && live.metadata.uid) plan.patch = asPatch(draft);
@@ -98,6 +99,7 @@ export function planWrite(stored: Live, intent: Intent, circumstances: Circumsta
 function planNote(draft: Draft, hasNote: boolean): void {
   const { live, note, nextNote, manager } = draft;
   const path = notePath(manager);
+  if (saysNothing(nextNote) && valueAt(live, path) === undefined) return;
   const unused = note.borrowed.filter(
     (old) => !nextNote.borrowed.some((entry) => samePath(entry.path, old.path)),
   );

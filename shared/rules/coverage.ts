@@ -9,18 +9,19 @@ import { formatPath, isFields, isKeyOfItem, type Path, samePath } from "../merge
 import { matches, touches, withoutLastStar } from "../merge/patterns.js";
 import { pathAsStored } from "../merge/string-data.js";
 import { InputError } from "../support/errors.js";
+import { onceFor } from "../support/memo.js";
 import type { Rule } from "./rule.js";
 import { writesOf } from "./scope.js";
 
 /** The paths that the rule may own, and those and the ones that it may retire, as the server stores them. */
-export function reachOf(rule: Rule, object: KubeObject): { covers: Path[]; writes: Path[] } {
-  const stored = (paths: readonly Path[]) => paths.map((path) => withoutLastStar(pathAsStored(object, path)));
-  return { covers: stored(rule.covers), writes: writesOf(rule).map(withoutLastStar) };
-}
+export const reachOf = onceFor((rule: Rule) => ({
+  covers: rule.covers.map((path) => withoutLastStar(pathAsStored(rule.target, path))),
+  writes: writesOf(rule).map(withoutLastStar),
+}));
 
 /** Throws an `InputError` if the rule strays, or if the write would delete what its manager name owns for another tool. */
 export function checkCoverage(rule: Rule, live: KubeObject, intent: Intent, leaves: readonly Leaf[]): void {
-  const { covers } = reachOf(rule, live);
+  const { covers } = reachOf(rule);
   const { manager, retire = [] } = intent;
   const listed = (paths: Path[]) => paths.map((path) => formatPath(path)).join(", ");
 

@@ -3,6 +3,7 @@ import type { Collection, View } from "../kube/client.js";
 import { keyOf, type Name, type Ref, sameKind } from "../kube/objects.js";
 import { isMetadata, type Path } from "../merge/paths.js";
 import { pathAsStored } from "../merge/string-data.js";
+import { onceFor } from "../support/memo.js";
 import type { Rule, Watch } from "./rule.js";
 
 export function watchesOf(rules: readonly Rule[]): Watch[] {
@@ -46,18 +47,18 @@ export function collectionsOf<T>(watch: Watch<T>): Collection<T>[] {
 }
 
 /** Every path that the rule may write. */
-export function writesOf(rule: Rule): Path[] {
-  return [...rule.covers, ...(rule.retires ?? [])].map((path) => pathAsStored(rule.target, path));
-}
+export const writesOf = onceFor((rule: Rule): readonly Path[] =>
+  [...rule.covers, ...(rule.retires ?? [])].map((path) => pathAsStored(rule.target, path)),
+);
 
 /** The target with all that planning reads: what the rule reads, what it writes, and all of one that it may delete. */
-export function plannedTarget(rule: Rule): Watch {
+export const plannedTarget = onceFor((rule: Rule): Watch => {
   const { reads } = rule.target;
   return {
     ...rule.target,
     reads: reads && !rule.deleteWhenEmpty ? [...reads, ...writesOf(rule)] : undefined,
   };
-}
+});
 
 /** The targets that the rule names outright, whether or not they exist. */
 export function namedTargets({ target, creates = [], expects = [] }: Rule): Name[] {
