@@ -64,7 +64,10 @@ export class Attribution {
     const theirs =
       object && (written || before !== undefined) ? this.origins.theirsIn(object, reads) : undefined;
     if (theirs !== undefined) this.sources.set(id, theirs);
-    const byUs = theirs !== undefined && theirs === before && this.origins.of(idOf(ref)) > 0;
+    // A Secret's data is in no digest, so the times must agree too.
+    const onlyOurs =
+      object && theirs === before && before !== undefined && this.recentWriter(object) !== "another";
+    const byUs = onlyOurs && this.origins.of(idOf(ref)) > 0;
     const origin = byUs ? this.origins.of(idOf(ref)) : this.origins.fresh();
     return fed.filter((target) => this.fed(target, origin, describe(ref)));
   }

@@ -52,7 +52,7 @@ export async function idleResync(cluster, names, count) {
     const bridge = await cluster.bridge(["run"], proxy.env);
     const before = () =>
       Promise.all(["latency_seconds_count", 'results_total.*"unchanged"'].map(bridge.metric));
-    // Lifting the brake makes the very sweep that the resync timer does, when we choose.
+    // Lifting the pause makes the very sweep that the resync timer does, when we choose.
     await cluster.configure(settings, PAUSED);
     const [invocations, unchanged] = await before();
     proxy.reset();
