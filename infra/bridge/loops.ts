@@ -104,6 +104,8 @@ export class LoopLimit {
     const streak = this.streakOf(key);
     streak.cause = cause ?? streak.cause;
     if (cause?.is === "rival") streak.reverts++;
+    // The same change may arrive by two ways, and then causes one more write, not three.
+    if (cause?.is === "cycle") streak.excused = Math.min(1, streak.excused);
     const wait = waitAfter(streak.writes);
     const left = streak.lastAt + wait - Date.now();
     streak.looked ||= left <= 0;
