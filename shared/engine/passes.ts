@@ -17,9 +17,9 @@ export function notOurs(ref: Ref): Result {
   return untouched(ref, "skipped", "no rule of this function declares it");
 }
 
-/** A batch is in memory all at once, so one of large objects is no more than a few pages. */
+/** A batch is in memory all at once, so one of large objects is no more than a page. */
 export function batchSizeOf(client: KubeClient, rule: Rule): number {
-  return Math.min(1000, ...collectionsOf(rule.target).map((collection) => 4 * client.pageSizeOf(collection)));
+  return Math.min(1000, ...collectionsOf(rule.target).map((collection) => client.pageSizeOf(collection)));
 }
 
 /** In the server's order, each target once. */

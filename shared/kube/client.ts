@@ -38,7 +38,7 @@ export type WriteOptions = { fieldManager: string; whole?: boolean; dryRun?: "Al
 const PAGE_SIZE = 250;
 
 /** A page that is longer is dropped, and asked for again with fewer objects. One object is always taken. */
-const PAGE_BYTES = 8 * MIB;
+const PAGE_BYTES = 4 * MIB;
 
 /** Version 0 means any too, but the server then ignores the page size. */
 const ANY_VERSION = { resourceVersion: "1", resourceVersionMatch: "NotOlderThan" };

@@ -26,6 +26,7 @@ import { scratchFile } from "../support/scratch.js";
 import { admitting } from "../support/webhooks.js";
 
 const cluster = useCluster();
+const [, IMAGE_OPTIONS] = /^ENV NODE_OPTIONS=(.*)/m.exec(readFileSync("Dockerfile", "utf8"));
 const PROBED = ["--port", "0"];
 const STATUS = configMap("kubegraft-system", "kubegraft-status");
 const FROM_NAMESPACE = { apiVersion: "v1", kind: "Namespace" };
@@ -225,7 +226,9 @@ it.runIf(process.platform === "linux")(
     const { section, healthy } = await labelled();
     const rules = [{ from: FROM_NAMESPACE, to: { apiVersion: "v1", kind: "ConfigMap" }, labels: ["cost"] }];
     await cluster.configure({ namespaceMetadata: section, propagate: { rules } });
-    const running = await cluster.run([...PROBED, "--kubeconfig", cluster.plane.kubeconfig]);
+    const running = await cluster.run([...PROBED, "--kubeconfig", cluster.plane.kubeconfig], {
+      env: { NODE_OPTIONS: IMAGE_OPTIONS },
+    });
     await staysHealthy(running, healthy);
     const patched = () =>
       running.logs().filter(({ outcome, target }) => outcome === "patched" && target.namespace === ns).length;
