@@ -102,14 +102,17 @@ export class World {
     this.remember(tenant.gang, ["metadata", "ownerReferences"], controlledBy(tenant.set));
   }
 
-  /** The owner's manifest, with another pod. It is forced, since it may meet a list that we have yet to hand back. */
+  /**
+   * The owner's manifest, with another pod. It is forced and always states its atomic list, since it may meet one
+   * that we have yet to hand back: docs/fields.md says what an unforced apply, or one that drops the list, gets then.
+   */
   syncLists(tenant, pod = { containers: [{ name: "a", env: [] }], tolerations: [] }) {
     tenant.pod = pod;
     const manifest = deployment(tenant.name, "lists");
     const containers = pod.containers.map((container) => ({ ...container, image: "example.com/main:1" }));
     manifest.spec.template.spec = {
       containers,
-      ...(pod.tolerations.length > 0 && { tolerations: pod.tolerations }),
+      tolerations: pod.tolerations,
     };
     return this.api.apply(manifest, "owner");
   }
