@@ -92,7 +92,7 @@ export class WorkQueue {
     if (this.inFlight.has(key)) {
       if (this.again.get(key) !== "prompt") this.again.set(key, lane);
     } else if (!prompt.has(key)) {
-      const added = bulk.get(key) ?? this.backingOff.get(key) ?? now;
+      const added = flight?.keys.get(key) ?? bulk.get(key) ?? this.backingOff.get(key) ?? now;
       this.backingOff.delete(key);
       if (lane === "prompt") bulk.delete(key);
       this.waiting[lane].set(key, added);

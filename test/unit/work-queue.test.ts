@@ -83,6 +83,17 @@ it("drops nothing and does not grow while the receiver is down", async () => {
   expect((await sent(30_000)).at(-1)).toBe("abc");
 });
 
+it("keeps the age of a key that leaves an overdue batch", async () => {
+  const { queue, batches, sent } = heldQueue();
+  queue.add(["a"], "prompt");
+  await sent(1500);
+  queue.add(["a"], "prompt");
+  expect(await sent()).toEqual(["a", "a"]);
+  batches[0].refuse(new Error("down"));
+  await sent();
+  expect(queue.oldestAgeMs).toBeGreaterThan(1500);
+});
+
 it("waits for what is in flight when stopped, and starts nothing more", async () => {
   const { queue, batches, sent } = heldQueue(1);
   queue.add([..."ab"], "prompt");
