@@ -73,9 +73,17 @@ export function mirrored(
   };
 }
 
+/** Whether a key that may be a label's or an annotation's is included, and is no tool's or controller's own. */
+export function isPicked(key: string, include: readonly string[]): boolean {
+  return anyOf(include, key) && !anyOf(NEVER_COPIED_LABELS, key);
+}
+
+function anyOf(globs: readonly string[], key: string): boolean {
+  return globs.some((glob) => matchesGlob(glob, key));
+}
+
 function filtered(keys: Keys | undefined, filter: KeyFilter | undefined, never: string[]): Keys {
   if (!keys || !filter) return {};
-  const anyOf = (globs: readonly string[], key: string) => globs.some((glob) => matchesGlob(glob, key));
   return Object.fromEntries(
     Object.entries(keys).filter(
       ([key]) => anyOf(filter.include, key) && !anyOf(filter.exclude ?? [], key) && !anyOf(never, key),

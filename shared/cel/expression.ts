@@ -1,0 +1,80 @@
+/** One CEL expression. Nothing outside this folder knows which library runs it. */
+import type { ASTNode, Environment } from "@marcbachmann/cel-js";
+import { fieldOf } from "../merge/paths.js";
+import { messageOf } from "../support/errors.js";
+import { didYouMean } from "../support/suggest.js";
+import { adapt, PLACES } from "./adapt.js";
+import { charge } from "./budget.js";
+import { environmentWith, OURS } from "./environment.js";
+import { type PathRead, pathsRead } from "./paths-read.js";
+import { optionalMarks } from "./syntax.js";
+import { celValue, jsonValue, Refusal } from "./values.js";
+
+/** `at` is a position in the expression. `discreet` says the same as the message, with no value in it. */
+export class ExpressionError extends Error {
+  constructor(
+    message: string,
+    readonly at: number,
+    readonly discreet = message,
+  ) {
+    super(message);
+  }
+}
+
+export type Expression = {
+  /** As far as the text alone shows: `string`, `list<int>`, `optional<dyn>`, and `dyn` for any. */
+  type: string;
+  reads(isList: (path: string[]) => boolean): PathRead[];
+  /** JSON in and out, inside `withBudget`. An empty optional is `undefined`. Throws an `ExpressionError`. */
+  evaluate(variables: Record<string, unknown>): unknown;
+};
+
+const LONGEST = 10_000;
+const environments = new Map<string, Environment>();
+
+/** Throws an `ExpressionError`. */
+export function compileExpression(text: string, variables: readonly string[]): Expression {
+  if (text.length > LONGEST) throw new ExpressionError(`it is over the limit of ${LONGEST} characters`, 0);
+  const environment = environments.get(variables.join()) ?? environmentWith(variables);
+  environments.set(variables.join(), environment);
+  const marks = optionalMarks(text);
+  try {
+    const run = environment.parse(
+      text.replace(/\?/g, (mark, at: number) => (marks.includes(at) ? " " : mark)),
+    );
+    adapt(run.ast, marks);
+    const { type = "dyn", error } = run.check();
+    if (error) throw error;
+    return {
+      type,
+      reads: (isList) =>
+        pathsRead(run.ast, isList).filter(({ path: [name = ""] }) => variables.includes(name)),
+      evaluate(given) {
+        try {
+          const value: unknown = run(new Map(variables.map((name) => [name, celValue(given[name] ?? null)])));
+          charge(0);
+          return jsonValue(value);
+        } catch (cause) {
+          throw explained(cause, run.ast);
+        }
+      },
+    };
+  } catch (cause) {
+    const { message, at } = explained(cause);
+    const unknown = /^Unknown variable: (.*)/.exec(message)?.[1];
+    const hint =
+      unknown && (didYouMean(unknown, variables) || `; here there is only ${variables.join(", ")}`);
+    throw new ExpressionError(message + (hint ?? ""), at);
+  }
+}
+
+function explained(error: unknown, root?: ASTNode): ExpressionError {
+  const ofLibrary = error instanceof Error && "summary" in error && "code" in error && "range" in error;
+  const message = String(ofLibrary ? error.summary : messageOf(error))
+    .replaceAll(OURS, "")
+    .slice(0, 300);
+  const place = error instanceof Error ? PLACES.get(error) : undefined;
+  const at = place ?? Number(fieldOf(ofLibrary && error.range, "start") ?? root?.start ?? 0);
+  if (error instanceof Refusal) return new ExpressionError(message, at);
+  return new ExpressionError(message, at, ofLibrary ? String(error.code).replaceAll("_", " ") : "it failed");
+}

@@ -1,0 +1,53 @@
+/** JSON to CEL's values and back. CEL needs whole numbers as `BigInt`, and a `Map` can hold any key. */
+import { isUtf8 } from "node:buffer";
+import { Optional } from "@marcbachmann/cel-js";
+import { isFields } from "../merge/paths.js";
+import { onceFor } from "../support/memo.js";
+
+/** A fault in an expression's work, whose message repeats no value. */
+export class Refusal extends Error {}
+
+export function celValue(json: unknown): unknown {
+  if (typeof json === "number") return Number.isInteger(json) ? BigInt(json) : json;
+  return typeof json === "object" && json !== null ? converted(json) : json;
+}
+
+/** A source that many targets share is converted once. */
+const converted = onceFor((json: object): unknown =>
+  Array.isArray(json)
+    ? json.map(celValue)
+    : new Map(
+        Object.entries(json).flatMap(([key, value]) => (value === undefined ? [] : [[key, celValue(value)]])),
+      ),
+);
+
+export function entriesOf(value: unknown): [unknown, unknown][] | undefined {
+  if (value instanceof Map) return [...value];
+  if (Array.isArray(value)) return value.map((item, index) => [BigInt(index), item]);
+  return isFields(value) && value.constructor === Object ? Object.entries(value) : undefined;
+}
+
+export function textOf(bytes: Uint8Array): string {
+  if (!isUtf8(bytes)) throw new Refusal("the bytes are not UTF-8 text; base64.encode() can carry them");
+  return Buffer.from(bytes).toString();
+}
+
+const MOST_LEVELS = 64;
+
+/** An empty optional is `undefined`, and is left out of its list or map. Keys are sorted, so equal values read alike. */
+export function jsonValue(value: unknown, depth = 0): unknown {
+  if (depth > MOST_LEVELS) throw new Refusal(`the value is nested over the limit of ${MOST_LEVELS} levels`);
+  if (value instanceof Optional) return value.hasValue() ? jsonValue(value.value(), depth + 1) : undefined;
+  if (value === null || typeof value === "string" || typeof value === "boolean") return value;
+  if (typeof value === "bigint" && Number.isSafeInteger(Number(value))) return Number(value);
+  if (typeof value === "number" && Number.isFinite(value)) return value;
+  if (typeof value !== "object") throw new Refusal("the number is too large to be written exactly");
+  if (value instanceof Uint8Array) return textOf(value);
+  const entries = entriesOf(value)
+    ?.map(([key, child]) => [key, jsonValue(child, depth + 1)] as const)
+    .filter(([, child]) => child !== undefined);
+  if (!entries) throw new Refusal("the value is a type, which no field can hold");
+  if (Array.isArray(value)) return entries.map(([, child]) => child);
+  if (entries.some(([key]) => typeof key !== "string")) throw new Refusal("a map's keys must be text");
+  return Object.fromEntries(entries.sort(([a], [b]) => (String(a) < String(b) ? -1 : 1)));
+}
