@@ -1,6 +1,7 @@
 import type { AdmissionDefinition } from "../shared/rules/admission.js";
 import type { FunctionDefinition } from "../shared/rules/rule.js";
 import { InputError } from "../shared/support/errors.js";
+import { graft } from "./graft/index.js";
 import { namespaceMetadata } from "./namespace-metadata/index.js";
 import { podgangAnnotations } from "./podgang-annotations/index.js";
 import { propagate } from "./propagate/index.js";
@@ -15,6 +16,7 @@ export const FUNCTIONS: readonly FunctionDefinition[] = [
   workloadConfig,
   podgangAnnotations,
   tlsConfig,
+  graft,
 ];
 
 /** These answer the API server directly, and stay off the queue. */

@@ -3,11 +3,13 @@ import { EventRecorder } from "../../shared/engine/warnings.js";
 import type { ObjectMeta } from "../../shared/kube/objects.js";
 import { retrying } from "../../shared/kube/retry.js";
 import { statusRef } from "../../shared/rules/companions.js";
+import { hasInstances } from "../../shared/rules/instances.js";
 import type { Section } from "../../shared/rules/section.js";
 import type { Settings } from "../../shared/rules/settings.js";
 import type { SettingsSource } from "../../shared/rules/settings-source.js";
 import { messageOf } from "../../shared/support/errors.js";
 import type { WatchContext } from "./feed.js";
+import { InstancesRun } from "./instances-run.js";
 import { Origins } from "./origins.js";
 import { Outbox, type OutboxOptions } from "./outbox.js";
 import { SecondLook } from "./second-look.js";
@@ -22,6 +24,8 @@ export type BridgeOptions = Omit<WatchContext & OutboxOptions, "signals"> & {
   resyncMs: number;
 };
 
+type Run = SectionRun | InstancesRun;
+
 /** Watches what the enabled rules declare, and turns each change into targets for the sink. */
 export class Bridge {
   readonly signals: Signals = new EventEmitter();
@@ -33,7 +37,7 @@ export class Bridge {
   private readonly secondLook = new SecondLook(() => this.sweep(true));
   private readonly watches: WatchSet;
   private readonly status: SettingsStatus;
-  private runs?: Map<string, SectionRun>;
+  private runs?: Map<string, Run>;
   /** The functions that have been turning their events away, for invalid or paused settings. */
   private readonly behind = new Set<string>();
   private complaint = "";
@@ -55,7 +59,10 @@ export class Bridge {
   }
 
   get ready(): boolean {
-    return this.runs !== undefined && this.watches.ready;
+    const listed = [...(this.runs?.values() ?? [])].every(
+      (run) => !(run instanceof InstancesRun) || run.ready,
+    );
+    return this.runs !== undefined && this.watches.ready && listed;
   }
 
   /** How each function stands now. */
@@ -89,16 +96,20 @@ export class Bridge {
   /** Stops watching, and finishes what is in flight. What still waits is found again at the next start. */
   async stop(): Promise<void> {
     this.aborter.abort();
-    this.replaceRuns(new Map());
+    const stopping = this.replaceRuns(new Map());
     clearInterval(this.resync);
     this.secondLook.stop();
-    await Promise.all([...this.outboxes.values()].map(({ queue }) => queue.stop()));
+    await Promise.all([stopping, ...[...this.outboxes.values()].map(({ queue }) => queue.stop())]);
   }
 
   private adopt({ sections, faults, paused }: Settings, missed: boolean, origin?: ObjectMeta): void {
     if (this.aborter.signal.aborted) return;
     const { log } = this.context;
-    if (paused && !this.paused) log.warn({}, "the settings are paused, so nothing is written");
+    if (paused && !this.paused) {
+      log.warn({}, "the settings are paused, so nothing is written");
+      // Each instance's status must say so.
+      for (const run of this.runs?.values() ?? []) if (run instanceof InstancesRun) run.sweep();
+    }
     this.paused = paused;
 
     // A section whose revision is the same keeps its watches and its memory. So does one that has turned invalid.
@@ -119,7 +130,7 @@ export class Bridge {
       [...runs].some(([name, run]) => this.runs?.get(name) !== run)
     ) {
       if (this.runs) this.secondLook.settingsChanged();
-      this.replaceRuns(runs);
+      void this.replaceRuns(runs);
       log.info({}, `watching for ${[...runs.keys()].join(", ") || "nothing: no function is on"}`);
     }
     const problems = faults.map(
@@ -152,19 +163,20 @@ export class Bridge {
     });
   }
 
-  private startRun(section: Section): SectionRun {
+  private startRun(section: Section): Run {
     const { name } = section.definition;
     const outbox = this.outboxes.get(name) ?? new Outbox(name, this.context);
     this.outboxes.set(name, outbox);
     for (const warning of section.warnings) this.context.log.warn({ function: name }, warning);
+    if (hasInstances(section)) return new InstancesRun(section, this.context);
     return new SectionRun(section, outbox, this.context);
   }
 
-  private replaceRuns(runs: Map<string, SectionRun>): void {
-    for (const [name, run] of this.runs ?? []) if (runs.get(name) !== run) run.stop();
+  private replaceRuns(runs: Map<string, Run>): Promise<unknown> {
+    const stopping = [...(this.runs ?? [])].map(([name, run]) => runs.get(name) === run || run.stop());
     this.runs = runs;
-    this.context.origins.managers = [...runs.values()].map(({ section }) => section.fieldManager);
     this.watches.follow([...runs.values()].flatMap(({ subscriptions }) => subscriptions));
+    return Promise.all(stopping);
   }
 
   private sweep(routine = false): void {

@@ -12,10 +12,22 @@ export const MEMORY_MS = 330_000;
  * sources to targets. Along a chain each target meets a number that it has not seen. In a cycle the same one comes round.
  */
 export class Origins {
-  /** The field managers of the functions that are on. */
-  managers: readonly string[] = [];
+  /** How many running sections write under each manager name. A new revision starts before the old one stops. */
+  private readonly managers = new Map<string, number>();
   private count = 0;
   private readonly latest = new Recent<number>(MEMORY_MS);
+
+  add(manager: string, runs = 1): void {
+    for (const name of [manager, interimManager(manager)]) {
+      const count = (this.managers.get(name) ?? 0) + runs;
+      if (count > 0) this.managers.set(name, count);
+      else this.managers.delete(name);
+    }
+  }
+
+  drop(manager: string): void {
+    this.add(manager, -1);
+  }
 
   fresh(): number {
     return ++this.count;
@@ -31,7 +43,7 @@ export class Origins {
   }
 
   isOurs({ manager }: ManagedFieldsEntry): boolean {
-    return this.managers.some((ours) => manager === ours || manager === interimManager(ours));
+    return this.managers.has(manager ?? "");
   }
 
   /** A digest of the values that others own under these paths, or anywhere but in the status. */

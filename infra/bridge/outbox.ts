@@ -1,5 +1,5 @@
 import type { Result } from "../../shared/engine/report.js";
-import { idOf, type Kind, nameFromKey, type Ref, refTo } from "../../shared/kube/objects.js";
+import { idOf, type Kind, type Name, nameFromKey, type Ref, refTo } from "../../shared/kube/objects.js";
 import { messageOf } from "../../shared/support/errors.js";
 import type { Logger } from "../../shared/support/log.js";
 import { traced } from "../../shared/support/tracing.js";
@@ -9,13 +9,14 @@ import { type Lane, WorkQueue } from "./work-queue.js";
 
 export type OutboxOptions = { sink: Sink; log: Logger; signals: Signals; concurrency?: number };
 
-/** One function's queue, and its way to the sink. Each function has its own, so that none holds up another. */
+/** The queue of one function or instance, and its way to the sink. Each has its own, so that none holds up another. */
 export class Outbox {
   readonly queue: WorkQueue;
 
   constructor(
     private readonly name: string,
     private readonly options: OutboxOptions,
+    private readonly instance?: Name,
   ) {
     const { sink, log, signals, concurrency = 2 } = options;
     this.queue = new WorkQueue({
@@ -46,7 +47,7 @@ export class Outbox {
     const attributes = { "kubegraft.function": this.name, "kubegraft.targets": targets.length };
     return traced(`publish ${this.name}`, { kind: "producer", attributes }, async (span) => {
       try {
-        const results = await sink.publish(this.name, targets, span.traceparent);
+        const results = await sink.publish(this.name, targets, span.traceparent, this.instance);
         signals.emit("published", this.name, targets.length, results);
         return results;
       } catch (error) {
@@ -65,6 +66,8 @@ export class Outbox {
     // A failure that is no target's, such as unreadable settings, leaves the whole batch undone.
     const sent = new Set(batch.map(({ ref }) => idOf(ref)));
     const general = failed.find(({ target }) => !sent.has(idOf(target)));
+    // An instance's survey fails on targets that the batch does not name.
+    if (general && this.instance) return entries;
     if (general) throw new Error(general.reason);
     const ids = new Set(failed.map(({ target }) => idOf(target)));
     return batch.filter(({ ref }) => ids.has(idOf(ref))).map(({ entry }) => entry);

@@ -21,7 +21,7 @@ export function pubSubSink({
 }: Sender & { api: URL; project: string; prefix: string }): Sink {
   return {
     batchSize: 4 * TARGETS_PER_EVENT,
-    async publish(name, targets, traceparent) {
+    async publish(name, targets, traceparent, instance) {
       const messages = [];
       for (let start = 0; start < targets.length; start += TARGETS_PER_EVENT) {
         const event = reconcileEvent(
@@ -29,6 +29,7 @@ export function pubSubSink({
           name,
           targets.slice(start, start + TARGETS_PER_EVENT),
           traceparent,
+          instance,
         );
         const data = Buffer.from(JSON.stringify(event)).toString("base64");
         messages.push({ data, attributes: { "content-type": CLOUD_EVENT_JSON } });
@@ -48,9 +49,9 @@ export function pubSubSink({
 export function httpSink({ template, cluster, tokens }: Sender & { template: string }): Sink {
   return {
     batchSize: TARGETS_PER_EVENT,
-    async publish(name, targets, traceparent) {
+    async publish(name, targets, traceparent, instance) {
       const url = new URL(template.replaceAll("{function}", name));
-      const event = reconcileEvent(cluster, name, targets, traceparent);
+      const event = reconcileEvent(cluster, name, targets, traceparent, instance);
       const { ok, body, refusal } = await postJson(url, event, { tokens, contentType: CLOUD_EVENT_JSON });
       const report = reportIn(body);
       if (report && report.function !== name)

@@ -61,7 +61,8 @@ export class RuleIndex {
     return [...new Set([...this.targets.keys(), ...this.routes.promised])];
   }
 
-  private updateTarget(key: string, object: KubeObject | undefined, quietly: boolean): string[] {
+  private updateTarget(key: string, seen: KubeObject | undefined, quietly: boolean): string[] {
+    const object = seen && this.rule.concerns?.(seen) !== false ? seen : undefined;
     const before = this.targets.get(key);
     const after = object && this.entryOf(object);
     if (before?.digest === after?.digest) return [];

@@ -1,7 +1,7 @@
 /** One revision of one section in the bridge: what it remembers for each rule, and its brake. */
 
 import { isTripped } from "../../shared/engine/ledger.js";
-import { ledgerIn } from "../../shared/engine/ledger-store.js";
+import { ledgerIn } from "../../shared/engine/ledger-shelves.js";
 import type { Result } from "../../shared/engine/report.js";
 import type { EventRecorder } from "../../shared/engine/warnings.js";
 import { isTransient } from "../../shared/kube/errors.js";
@@ -17,7 +17,7 @@ import {
 } from "../../shared/kube/objects.js";
 import { ledgerRef } from "../../shared/rules/companions.js";
 import type { Rule } from "../../shared/rules/rule.js";
-import { removalLimitOf, type Section } from "../../shared/rules/section.js";
+import { removalLimitOf, type Section, titleOf } from "../../shared/rules/section.js";
 import { messageOf } from "../../shared/support/errors.js";
 import { Attribution } from "./attribution.js";
 import type { Subscription, WatchContext } from "./feed.js";
@@ -27,6 +27,9 @@ import type { Outbox } from "./outbox.js";
 import { RuleIndex } from "./rule-index.js";
 
 export type RunContext = WatchContext & { origins: Origins; events: EventRecorder; settingsRef: Ref };
+
+/** For an instance, which is swept as a whole by its function. It hears that a target has gone. */
+type Whole = { sweep(): void; gone(): void };
 
 /** A change that reaches more targets than this goes in the bulk lane. */
 const FAN_OUT = 32;
@@ -42,9 +45,11 @@ export class SectionRun {
     readonly section: Section,
     private readonly outbox: Outbox,
     private readonly context: RunContext,
+    private readonly whole?: Whole,
   ) {
+    context.origins.add(section.fieldManager);
     this.subscriptions = section.rules.map((rule) => this.subscribe(rule));
-    if (section.mode === "enforce" && removalLimitOf(section) !== undefined) this.followLedger();
+    if (!whole && section.mode === "enforce" && removalLimitOf(section) !== undefined) this.followLedger();
   }
 
   standing() {
@@ -69,6 +74,7 @@ export class SectionRun {
 
   stop(): void {
     this.aborter.abort();
+    this.context.origins.drop(this.section.fieldManager);
     for (const { loops } of this.subscriptions) loops.stop();
   }
 
@@ -86,6 +92,7 @@ export class SectionRun {
     const gone = (key: string) => {
       outbox.forget(rule.target, key);
       this.held.delete(idOf(refTo(rule.target, nameFromKey(key))));
+      this.whole?.gone();
     };
     const index = new RuleIndex(rule, fieldManager, gone, mode === "observe" ? undefined : attribution);
     // Only a routine sweep spares the targets of a loop. Any other may be carrying a source's change.
@@ -95,7 +102,7 @@ export class SectionRun {
         index.everyTarget().filter((key) => !(routine && loops.isHeld(key))),
         "bulk",
       );
-    return { index, loops, changed, sweep };
+    return { index, loops, changed, sweep: this.whole?.sweep ?? sweep };
   }
 
   private reportLoop(about: Ref, uid: string | undefined, cause: Cause, waitMs: number): void {
@@ -104,7 +111,7 @@ export class SectionRun {
       definition: { name },
       fieldManager,
     } = this.section;
-    const message = `${explained(cause, fieldManager)}, so ${name} is backing off`;
+    const message = `${explained(cause, fieldManager)}, so ${titleOf(this.section)} is backing off`;
     const { is, ...details } = cause;
     signals.emit("fight", name);
     log.warn(

@@ -4,6 +4,7 @@
  */
 import { cp, rm, writeFile } from "node:fs/promises";
 import type { BuildOptions, Plugin } from "esbuild";
+import { graft } from "../../functions/graft/index.js";
 import manifest from "../../package.json" with { type: "json" };
 import { camelCase } from "../../shared/rules/rule.js";
 import { bundle, GOOGLE_AUTH } from "./bundle.js";
@@ -33,6 +34,15 @@ const onDemand: Plugin = {
     }),
 };
 
+/** CEL would lengthen the cold start of every function, and only one runs Grafts. */
+const withoutGrafts: Plugin = {
+  name: "without-grafts",
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /^\.\/compile\.js$/ }, ({ path, importer }) =>
+      /graft.index\.ts$/.test(importer) ? { path, external: true } : undefined,
+    ),
+};
+
 const OPTIONS: BuildOptions = {
   format: "cjs",
   minify: true,
@@ -60,6 +70,7 @@ async function buildFunction(name: string, commonInputs: string[]): Promise<void
   await cp(COMMON, folder, { recursive: true });
   const inputs = await bundle({
     ...OPTIONS,
+    plugins: [...(name === graft.name ? [] : [withoutGrafts]), onDemand, slimClient],
     stdin: { contents, resolveDir: "infra/hosts" },
     outfile: `${folder}/${MAIN}`,
   });

@@ -1,6 +1,8 @@
-/** `npm run types [-- --check]`: the built-in functions' apply configurations, from the sandbox's CRDs. */
-import { types } from "../cli/commands/types.js";
+/** `npm run types [-- --check]`: the built-in functions' apply configurations, from the sandbox's CRDs, and the chart's Graft CRD. */
+import { graftCrd } from "../../functions/graft/crd.js";
+import { saveGenerated, types } from "../cli/commands/types.js";
 import { runAndExit } from "../cli/exit.js";
+import { yamlOf } from "../cli/render-objects.js";
 
 const CRDS = { "workload-config": ["miniservices"], "podgang-annotations": ["podcliquesets", "podgangs"] };
 
@@ -12,4 +14,9 @@ await runAndExit("types", async () => {
       check: process.argv.includes("--check"),
     });
   }
+  await saveGenerated(
+    "infra/helm/files/graft-crd.yaml",
+    yamlOf([graftCrd()]),
+    process.argv.includes("--check"),
+  );
 });

@@ -1,16 +1,23 @@
+import { GRAFT } from "../../functions/graft/index.js";
+import { Engine } from "../../shared/engine/engine.js";
 import { KubeClient } from "../../shared/kube/client.js";
+import { hasStatus, UnknownKindError } from "../../shared/kube/errors.js";
 import type { ClusterOptions } from "../../shared/kube/kubeconfig.js";
+import { type KubeObject, sameKind } from "../../shared/kube/objects.js";
 import { retrying } from "../../shared/kube/retry.js";
+import { fieldOf } from "../../shared/merge/paths.js";
 import { camelCase } from "../../shared/rules/rule.js";
 import { type Settings, whole } from "../../shared/rules/settings.js";
-import { SettingsSource } from "../../shared/rules/settings-source.js";
+import { readSettingsFile, SettingsSource } from "../../shared/rules/settings-source.js";
 import { InputError } from "../../shared/support/errors.js";
 import { didYouMean } from "../../shared/support/suggest.js";
 import { credentialsFor } from "../hosts/cluster-access.js";
 import { settingsPlace, traceIfAsked } from "../hosts/environment.js";
+import { SettingsWithGrafts } from "./graft-settings.js";
 import { type FunctionsOption, loadFunctions } from "./load-functions.js";
+import type { GraftOptions } from "./options.js";
 
-export type ConnectOptions = ClusterOptions & FunctionsOption & { config?: string };
+export type ConnectOptions = ClusterOptions & FunctionsOption & GraftOptions & { config?: string };
 
 export type Connection = Awaited<ReturnType<typeof connect>>;
 
@@ -20,13 +27,34 @@ export function clientFor(options: ClusterOptions): KubeClient {
 
 /** Finds each mistake that needs no request first: in a settings file, then in the kubeconfig. */
 export async function connect(options: ConnectOptions) {
-  const client = clientFor(options);
+  const { filename, sandbox } = options;
   const functions = await loadFunctions(options);
-  const settings = new SettingsSource(client, functions, settingsPlace(options.config));
+  const grafts = filename && (await (await import("./graft-files.js")).readGrafts(filename));
+  const place = settingsPlace(options.config);
+  if (sandbox && place.file) await readSettingsFile(place.file, functions, place);
+  const { client, manifests = [] } = sandbox
+    ? await (await import("./throwaway.js")).sandboxHolding(sandbox)
+    : { client: clientFor(options) };
+  const hasGrafts = grafts || manifests.some(({ object }) => sameKind(object, GRAFT));
+  const settings = hasGrafts
+    ? Object.assign(new SettingsWithGrafts(client, functions, place), {
+        alone: Boolean(grafts) && !options.config,
+      })
+    : new SettingsSource(client, functions, place);
   if (settings.file) whole(await settings.load());
   await client.credentials.get();
   await traceIfAsked("kubegraft");
-  return { client, settings, functions };
+  const given = grafts && (await Promise.all(grafts.map(({ object }) => withDeployedStatus(client, object))));
+  const engine = new Engine(client, settings, undefined, { given, asCaller: Boolean(sandbox) });
+  return { client, settings, functions, engine };
+}
+
+/** What the Graft of that name has written, if there is one that the caller may read, so that an edit releases it. */
+async function withDeployedStatus(client: KubeClient, object: KubeObject): Promise<KubeObject> {
+  const deployed = await retrying(() => client.get(GRAFT, object.metadata)).catch((error: unknown) => {
+    if (!(error instanceof UnknownKindError) && !hasStatus(error, 403)) throw error;
+  });
+  return deployed ? { ...object, ...{ status: fieldOf(deployed, "status") } } : object;
 }
 
 /** An unreachable server or invalid settings is one error, not one for each function. `judge` says how valid they must be. */

@@ -13,7 +13,7 @@ export async function runAndExit(name: string, command: () => Promise<unknown>):
     else {
       const message = messageOf(error);
       // Input can hold line breaks of its own. Other errors may be several lines of ours.
-      const lines = error instanceof InputError ? [message] : message.split("\n");
+      const lines = error instanceof InputError ? [message, ...(error.excerpt ?? [])] : message.split("\n");
       console.error(`${name}: ${lines.map(printable).join("\n")}`);
       process.exitCode = error instanceof InputError ? 2 : 1;
     }

@@ -13,7 +13,9 @@ import {
   withBridge,
   withCluster,
   withFunctions,
+  withGraftFiles,
   withOutput,
+  withSandbox,
   withSettings,
 } from "./options.js";
 
@@ -39,17 +41,29 @@ program
   .description("start a throwaway real control plane, and print its KUBECONFIG")
   .action(async () => (await import("./commands/sandbox.js")).sandbox());
 
-withOutput(withFunctions(program.command("check")))
-  .description("validate a settings file, offline")
-  .argument("<file>", "the settings, or - for standard input")
+withOutput(withGraftFiles(withFunctions(program.command("check"))))
+  .description("validate a settings file or Grafts, offline")
+  .argument("[file]", "the settings, or - for standard input")
+  .addHelpText("after", examples("kubegraft check settings.yaml", "kubegraft check -f grafts/"))
   .action(async (file, options) => (await import("./commands/check.js")).check(file, options));
 
-withOutput(withBridge(program.command("run")))
+withOutput(withFunctions(program.command("test")))
+  .description("run each *.test.yaml on a throwaway API server")
+  .argument("<path...>", "test files, or folders that hold them")
+  .action(async (paths, options) => (await import("./commands/test.js")).test(paths, options));
+
+withOutput(program.command("crd"))
+  .description("print the Graft CRD")
+  .addHelpText("after", examples("kubegraft crd | kubectl apply -f -"))
+  .action(async (options) => (await import("./commands/crd.js")).crd(options));
+
+withOutput(withSandbox(withBridge(program.command("run"))))
   .description("watch the cluster and run the functions, in one process")
   .option("--once", "sweep everything once, print the results and exit")
   .option("--approve", "with --once: let this sweep's removals go, whatever maxRemovals says")
   .hook("preAction", (command) => {
-    if (command.opts().approve && !command.opts().once) command.error("error: --approve goes with --once");
+    const flag = ["approve", "filename", "sandbox"].find((name) => command.opts()[name]);
+    if (flag && !command.opts().once) command.error(`error: --${flag} goes with --once`);
   })
   .addHelpText("after", examples("kubegraft run --once --config settings.yaml", "kubegraft run --resync 5m"))
   .action(async (options) =>
@@ -72,7 +86,7 @@ withBridge(program.command("bridge"))
   )
   .action(async (options) => (await import("./commands/run.js")).bridge(options));
 
-withOutput(withSettings(program.command("invoke")))
+withOutput(withSandbox(withSettings(program.command("invoke"))))
   .description("run one function for one event")
   .argument("<function>", "such as namespace-metadata")
   .argument("<event>", "a payload file, - for standard input, or the KIND/NAME of what changed")
@@ -101,8 +115,12 @@ withSettings(program.command("serve"))
   .option("--tls-key <file>", "the certificate's key")
   .action(async (name, options) => (await import("./commands/serve.js")).serve(name, options));
 
-withOutput(withSettings(program.command("diff")))
+withOutput(withSandbox(withSettings(program.command("diff"))))
   .description("show what a sweep would change, and write nothing")
+  .addHelpText(
+    "after",
+    examples("kubegraft diff --config settings.yaml", "kubegraft diff -f graft.yaml --sandbox cluster.yaml"),
+  )
   .addHelpText("after", "\nExit codes, as for kubectl diff: 0 for no changes, 1 for some, 2 for any trouble.")
   .action(async (options) => (await import("./commands/sweep.js")).diff(options));
 
@@ -117,7 +135,8 @@ withOutput(withSettings(program.command("status")))
 
 withOutput(withSettings(program.command("approve")))
   .description("show the removals that a function's brake holds, and let them go")
-  .argument("<function>", "such as namespace-metadata")
+  .argument("<function>", "such as namespace-metadata, or graft/NAME")
+  .option("-n, --namespace <name>", "the Graft's namespace")
   .action(async (name, options) => (await import("./commands/approve.js")).approve(name, options));
 
 withOutput(withCluster(program.command("owners")))
@@ -138,8 +157,10 @@ withOutput(withCluster(program.command("owners")))
   )
   .action(async (subject, options) => (await import("./commands/owners.js")).owners(subject, options));
 
-withOutput(withSettings(program.command("rbac")))
-  .description("print the least roles that the settings need; with --config it needs no cluster")
+withOutput(withGraftFiles(withSettings(program.command("rbac"))))
+  .description(
+    "print the least roles that the settings or Grafts need; with --config or -f it needs no cluster",
+  )
   .option("--all-in-one", "bind them to the one service account kubegraft, for `run`")
   .addOption(
     new Option(
@@ -147,7 +168,13 @@ withOutput(withSettings(program.command("rbac")))
       "bind the functions to their Google service accounts in this project",
     ).conflicts("allInOne"),
   )
-  .addHelpText("after", examples("kubegraft rbac --config settings.yaml --all-in-one | kubectl apply -f -"))
+  .addHelpText(
+    "after",
+    examples(
+      "kubegraft rbac --config settings.yaml --all-in-one | kubectl apply -f -",
+      "kubegraft rbac -f grafts/ | kubectl apply -f -",
+    ),
+  )
   .action(async (options) => (await import("./commands/rbac.js")).rbac(options));
 
 program

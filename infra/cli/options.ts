@@ -3,6 +3,25 @@ import ms from "ms";
 
 export type OutputOptions = { output: "text" | "json" };
 
+export type GraftOptions = { filename?: string[]; sandbox?: string[] };
+
+const collected = (value: string, earlier: string[] = []) => [...earlier, value];
+
+export function withGraftFiles(command: Command): Command {
+  return command.option(
+    "-f, --filename <path>",
+    "take the Grafts in this file or folder, in place of the cluster's (repeatable)",
+    collected,
+  );
+}
+
+export function withSandbox(command: Command): Command {
+  const help = "use a throwaway API server that holds the manifests in this file or folder (repeatable)";
+  return withGraftFiles(command).addOption(
+    new Option("--sandbox <path>", help).argParser(collected).conflicts(["kubeconfig", "context", "url"]),
+  );
+}
+
 export function withCluster(command: Command): Command {
   return command
     .option(
@@ -16,7 +35,7 @@ export function withFunctions(command: Command): Command {
   return command.option(
     "--functions <file>",
     "also load the functions that this JavaScript or TypeScript file exports (repeatable)",
-    (file, earlier: string[] = []) => [...earlier, file],
+    collected,
   );
 }
 

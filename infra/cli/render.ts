@@ -8,7 +8,7 @@ import {
   type Result,
 } from "../../shared/engine/report.js";
 import { describe } from "../../shared/kube/objects.js";
-import { removalLimitOf, type Section } from "../../shared/rules/section.js";
+import { approvalOf, removalLimitOf, type Section, titleOf } from "../../shared/rules/section.js";
 import type { Settings } from "../../shared/rules/settings.js";
 import { counted, printable } from "../../shared/support/display.js";
 import { coloursFor } from "../hosts/logger.js";
@@ -21,7 +21,7 @@ export function printJson(value: unknown): void {
 
 /** With `brief`, targets that need no word are only counted. */
 export function printReport(
-  { function: name, dryRun, results }: Report,
+  { function: name, instance, dryRun, results }: Report,
   { brief }: { brief: boolean },
 ): void {
   const counts = OUTCOMES.map((outcome) => ({
@@ -30,20 +30,20 @@ export function printReport(
   }));
   const summary = counts.filter(({ count }) => count > 0).map(({ outcome, count }) => `${count} ${outcome}`);
   const lines = [
-    `${bold(printable(name))}${dryRun ? " (dry run)" : ""}: ${summary.join(", ") || "no targets"}`,
+    `${bold(printable(instance ? `${name} ${instance}` : name))}${dryRun ? " (dry run)" : ""}: ${summary.join(", ") || "no targets"}`,
   ];
   for (const result of results) {
     if (!brief || result.outcome !== "unchanged" || result.warnings.length > 0)
-      lines.push(...linesOf(result));
+      lines.push(...linesOf(instance ? { ...result, instance: undefined } : result));
   }
   console.log(lines.join("\n"));
 }
 
 function linesOf(result: Result): string[] {
-  const { target, outcome, reason, changes, warnings } = result;
+  const { instance, target, outcome, reason, changes, warnings } = result;
   const paint = needsAttention(result) ? red : isWrite(result) ? bold : dim;
   return [
-    `  ${paint(`${printable(describe(target))} ${outcome}`)}${reason ? `: ${printable(reason)}` : ""}`,
+    `  ${paint(`${printable(describe(target))} ${outcome}`)}${instance ? printable(` by ${instance}`) : ""}${reason ? `: ${printable(reason)}` : ""}`,
     ...changes.map((change) => `    ${lineOf(change)}`),
     ...warnings.map((warning) => `    ${yellow(`warning: ${printable(warning)}`)}`),
   ];
@@ -58,12 +58,12 @@ export function lineOf({ path, from, to, takenFrom }: Change): string {
 }
 
 /** What a dry run would take away, and what the brake would say to that. */
-export function printRemovals({ function: name, removals }: Report, section: Section): void {
+export function printRemovals({ removals }: Report, section: Section): void {
   const { targets = 0, held = 0 } = removals ?? {};
   const limit = removalLimitOf(section);
   const verdict =
     held > 0
-      ? `the brake would hold ${held === targets ? "them" : held} (maxRemovals: ${limit}), until: kubegraft approve ${name}`
+      ? `the brake would hold ${held === targets ? "them" : held} (maxRemovals: ${limit}), until: ${approvalOf(section)}`
       : limit !== undefined
         ? `that would not be held (maxRemovals: ${limit})`
         : `that would not be held, ${section.mode === "release" ? "as a release never is" : "since maxRemovals is not set"}`;
@@ -96,7 +96,7 @@ export function printAdmission(name: string, admission: Admission): void {
 /** Its report reads like any dry run's, so the cause is said apart. */
 export function noteObserving(section: Section | undefined): void {
   if (section?.mode === "observe")
-    console.error(`${section.definition.name} is in mode: observe, so it writes nothing.`);
+    console.error(`${titleOf(section)} is in mode: observe, so it writes nothing.`);
 }
 
 /** A preview works under a pause, so its report does not show it. */

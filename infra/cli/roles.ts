@@ -1,3 +1,5 @@
+import type { Account } from "../../shared/kube/client.js";
+import { keyOf } from "../../shared/kube/objects.js";
 import { BRIDGE, type Grant } from "../../shared/rules/grants.js";
 
 export type Subjects = {
@@ -16,31 +18,46 @@ const apiVersion = `${API_GROUP}/v1`;
 
 /** Service accounts, and for each identity a role and a binding in each place where it needs any. */
 export function rbacManifests(grants: Map<string, Grant[]>, subjects: Subjects): object[] {
-  const accounts = new Set<string>();
-  const roles = [...grants].flatMap(([identity, needed]) => {
-    const subject = subjectOf(identity, subjects);
-    if (subject.kind === "ServiceAccount") accounts.add(subject.name);
+  return manifestsFor(
+    [...grants].map(([identity, needed]) => [`kubegraft-${identity}`, subjectOf(identity, subjects), needed]),
+  );
+}
+
+/** The same for Grafts. Each has roles of its own, named as its field manager is, and those of a namespace share an account. */
+export function accountManifests(
+  grafts: { fieldManager: string; account: Account; grants: Grant[] }[],
+): object[] {
+  return manifestsFor(
+    grafts.map(({ fieldManager, account, grants }) => [
+      fieldManager,
+      { kind: "ServiceAccount", ...account },
+      grants,
+    ]),
+  );
+}
+
+type Subject = { kind: string; name: string; namespace?: string };
+
+function manifestsFor(identities: [role: string, subject: Subject, needed: Grant[]][]): object[] {
+  const roles = identities.flatMap(([name, subject, needed]) => {
     // In a role, an empty list of names would mean every name.
     const real = needed.filter(({ names }) => names?.length !== 0);
     return [...new Set(real.map(({ namespace }) => namespace))].flatMap((namespace) => {
       const kind = namespace ? "Role" : "ClusterRole";
-      const metadata = { name: `kubegraft-${identity}`, namespace };
-      const roleRef = { apiGroup: API_GROUP, kind, name: metadata.name };
+      const metadata = { name, namespace };
+      const roleRef = { apiGroup: API_GROUP, kind, name };
       return [
         { apiVersion, kind, metadata, rules: rulesOf(real.filter((each) => each.namespace === namespace)) },
         { apiVersion, kind: `${kind}Binding`, metadata, roleRef, subjects: [subject] },
       ];
     });
   });
-  const { namespace } = subjects;
-  return [
-    ...[...accounts].map((name) => ({
-      apiVersion: "v1",
-      kind: "ServiceAccount",
-      metadata: { name, namespace },
-    })),
-    ...roles,
-  ];
+  const accounts = identities.flatMap(([, { kind, name, namespace }]) =>
+    kind === "ServiceAccount"
+      ? [[keyOf({ name, namespace }), { apiVersion: "v1", kind, metadata: { name, namespace } }] as const]
+      : [],
+  );
+  return [...new Map(accounts).values(), ...roles];
 }
 
 function subjectOf(identity: string, { namespace, gcpProject, allInOne, webhooks }: Subjects) {

@@ -30,6 +30,10 @@ rbac:
   # Turn this off to apply the output of `kubegraft rbac` yourself, as your own functions need.
   create: true
 
+crd:
+  # Installs the Graft CRD when the settings have a graft section. Uninstalling keeps it, and so every Graft.
+  create: true
+
 serviceAccountAnnotations: {}
 
 # tls-inject. It needs tlsConfig.inject in the settings, and one source for its certificate.

@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Ref } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import type { FieldChange } from "../merge/draft.js";
+import { coveringOwned } from "../rules/coverage.js";
 import type { Rule } from "../rules/rule.js";
 import { plannedTarget } from "../rules/scope.js";
 import { DeadlineError } from "./deadline.js";
@@ -109,17 +110,19 @@ async function tryOnce({ job, rule, gate, readerFor }: Shared, task: Task, attem
   try {
     const fresh = await readerFor(attempt);
     const reader = secrecy?.watching(fresh) ?? fresh;
-    const found = await reader.get(plannedTarget(rule), ref);
+    const first = await reader.get(plannedTarget(rule), ref);
+    const wide = first && job.section.instance ? coveringOwned(rule, first, job.section.fieldManager) : rule;
+    const found = wide === rule ? first : await reader.get(plannedTarget(wide), ref);
     task.wasRead = true;
     task.uid = found?.metadata.uid;
-    decision = await decide(job, rule, { ref, found }, reader, (part) => secrecy?.learn(ref, part));
+    decision = await decide(job, wide, { ref, found }, reader, (part) => secrecy?.learn(ref, part));
   } finally {
     // By then a removal has joined the others at the gate.
     if (attempt === 1) queueMicrotask(() => gate.decided());
   }
   if (decision.outcome === "skipped")
     return { ...untouched(ref, "skipped", decision.reason), warnings: [...(decision.warnings ?? [])] };
-  const { changes, warnings } = decision.prepared.plan;
+  const { changes = [], warnings = [] } = decision.prepared?.plan ?? {};
   const result: Result = { target: ref, outcome: decision.outcome, changes: [], warnings };
   if (decision.outcome === "unchanged") return result;
 

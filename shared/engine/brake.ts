@@ -2,7 +2,7 @@
 
 import { isTransient } from "../kube/errors.js";
 import { idOf } from "../kube/objects.js";
-import { removalLimitOf, type Section } from "../rules/section.js";
+import { adviceOnHold, removalLimitOf, type Section, titleOf } from "../rules/section.js";
 import { counted } from "../support/display.js";
 import { messageOf } from "../support/errors.js";
 import { isTripped, type Ledger, type Loss, reserved, spent } from "./ledger.js";
@@ -42,7 +42,7 @@ export class Brake {
 
   /** Reserves a batch's losses, between planning and writing. Never throws: in doubt, they are held. */
   async clear(section: Section, losses: Loss[], warn: Warn): Promise<Clearance> {
-    const [{ name }, { revision }, maxRemovals] = [section.definition, section, removalLimitOf(section)];
+    const [name, { revision }, maxRemovals] = [titleOf(section), section, removalLimitOf(section)];
     if (section.mode === "release") return ALL_CLEAR;
     if (maxRemovals === undefined) return this.watchForMass(name, losses, warn).then(() => ALL_CLEAR);
 
@@ -52,7 +52,7 @@ export class Brake {
         reserved(stored, losses, { revision, maxRemovals, now: Date.now() }),
       );
       const rule = `${name} may remove from ${counted(maxRemovals, "target")} in ten minutes`;
-      const next = `mend the settings, or let them go with: kubegraft approve ${name}`;
+      const next = adviceOnHold(section);
       const count = `at least ${counted(ledger.tripped?.targets ?? 0, "more target")} would lose something`;
       if (held[0] && this.isNews(before, revision))
         await warn("RemovalsHeld", `${rule}, and ${count} (${held[0].example}). Removals are held; ${next}`);

@@ -1,4 +1,4 @@
-import type { Read, Reads, Watch } from "../rules/rule.js";
+import type { Read, Reads } from "../rules/rule.js";
 
 /** How long a rule may take over one target. Time spent waiting for the API server does not count. */
 const THINKING_MS = 10_000;
@@ -15,7 +15,12 @@ export function inTime<T>(read: Reads, want: (read: Reads) => T | Promise<T>): T
     });
   };
   const one: Read = (source, name) => timed(read(source, name));
-  const answer = want(Object.assign(one, { all: <S>(source: Watch<S>) => timed(read.all(source)) }));
+  const others: Pick<Reads, keyof Reads> = {
+    all: (source, via) => timed(read.all(source, via)),
+    withoutOurs: (object) => timed(read.withoutOurs(object)),
+    inTurn: (work) => timed(read.inTurn(work)),
+  };
+  const answer = want(Object.assign(one, others));
   if (!(answer instanceof Promise)) return answer;
 
   return new Promise((resolve, reject) => {

@@ -3,32 +3,52 @@
 import { FINALIZERS } from "../kube/metadata-keys.js";
 import { isPaused, type KubeObject, PAUSED, type Ref } from "../kube/objects.js";
 import { holdsNothing } from "../merge/emptiness.js";
-import { readNote } from "../merge/note.js";
+import { hasTrace, readNote } from "../merge/note.js";
 import { appliedTree, subtreeAt } from "../merge/ownership.js";
 import { type Fields, isFields, startsWith } from "../merge/paths.js";
 import { writes } from "../merge/plan.js";
 import type { Schema } from "../merge/schema.js";
+import { peerNamedFor } from "../rules/instances.js";
 import type { Rule, Want, Wish } from "../rules/rule.js";
 import { impliesTargets, isExpected, mustExist } from "../rules/scope.js";
 import { checkWant } from "../rules/want-check.js";
 import { InputError } from "../support/errors.js";
+import { courseFor } from "./creation.js";
 import { inTime } from "./deadline.js";
 import type { Job } from "./job.js";
-import { type Prepared, prepare } from "./prepare.js";
+import { type Prepared, prepare, withoutOurs } from "./prepare.js";
 import { blankObject } from "./preview.js";
 import type { Reader } from "./reader.js";
 import { readsFor } from "./reads.js";
+import { IN_TERMINATING, type Result } from "./report.js";
+import { inTurnOf } from "./turns.js";
 import { changesNothing } from "./write.js";
 
-export type Write = { outcome: "created" | "patched" | "deleted"; prepared: Prepared };
+/** The brake does not count one that is `orphaned`. */
+export type Write = { outcome: "created" | "patched" | "deleted"; prepared: Prepared; orphaned?: boolean };
 export type Decision =
   | Write
-  | { outcome: "unchanged"; prepared: Prepared }
+  | { outcome: "unchanged"; prepared?: Prepared }
   | { outcome: "skipped"; reason: string; warnings?: readonly string[] };
 
 const GONE = { outcome: "skipped", reason: "it does not exist" } as const;
 const MISSING = "the settings name it, so check its spelling, or create it";
-const TERMINATING: Decision = { outcome: "skipped", reason: "it is terminating" };
+const TERMINATING = { outcome: "skipped", reason: "it is terminating" } as const;
+const UNMATCHED = { outcome: "skipped", reason: "it does not match" } as const;
+const KEPT = { outcome: "skipped", reason: "it is no longer wanted, and is never deleted" } as const;
+const RESTING = { outcome: "skipped", reason: `it is paused by the annotation ${PAUSED}` } as const;
+
+/** Whether the result is about something that turned out to be no target. */
+export function isBystander({ reason, warnings }: Result): boolean {
+  return (
+    warnings.length === 0 &&
+    (reason === IN_TERMINATING || [GONE, TERMINATING, UNMATCHED, KEPT].some((each) => each.reason === reason))
+  );
+}
+
+export function isPausedTarget({ reason }: Result): boolean {
+  return reason === RESTING.reason;
+}
 
 /** Throws an `InputError` where a person must act. `heard` gets each part of what is wanted, before it is judged. */
 export async function decide(
@@ -43,13 +63,17 @@ export async function decide(
   if (!found && (releasing || !(mustExist(rule, ref) || impliesTargets(rule)))) {
     return !releasing && isExpected(rule, ref) ? { ...GONE, warnings: [MISSING] } : GONE;
   }
+  if (found && rule.concerns?.(found) === false) return UNMATCHED;
   const live = found ?? blankObject(ref);
   const terminating = Boolean(live.metadata.deletionTimestamp);
   // Of all our fields, only a finalizer matters to an object that is on its way out.
   if (terminating && !hasOurFinalizer(live, manager)) return TERMINATING;
-  if (isPaused(live)) return { outcome: "skipped", reason: `it is paused by the annotation ${PAUSED}` };
+  if (isPaused(live)) return RESTING;
 
-  const read = readsFor(rule.sources ?? [], live, reader);
+  const read = Object.assign(readsFor(rule.sources ?? [], live, reader), {
+    withoutOurs: (object: KubeObject) => withoutOurs(job, object),
+    inTurn: <T>(work: () => T) => inTurnOf(job.section, work),
+  });
   const want: Want = await inTime(read, (timed) =>
     releasing ? (rule.release?.(live, timed) ?? { fields: {} }) : rule.want(live, timed),
   );
@@ -65,7 +89,15 @@ export async function decide(
     defaults,
     retire,
     warnings = [],
+    creation,
+    spared,
+    orphaned,
+    unmatched,
   }: Partial<Wish & { fields: Fields; reject: string }> = want;
+  if (unmatched && !hasTrace(live, manager)) return found ? UNMATCHED : GONE;
+  const course = courseFor(job.section, rule, found, { creation, spared });
+  if (course.is === "kept") return KEPT;
+  if (course.is === "finished") return { outcome: "unchanged" };
   const prepared = await prepare(job, rule, live, {
     fields,
     add,
@@ -74,12 +106,17 @@ export async function decide(
     manager,
     onConflict,
     onRelease,
+    remember: rule.reflexive,
+    created: course.is === "write" ? course.created : undefined,
+    peerNamed: peerNamedFor(job.section),
   });
   const { plan } = prepared;
   if (warnings.length > 0) plan.warnings = [...warnings, ...plan.warnings];
 
   if (!found) return writes(plan) || mustExist(rule, ref) ? { prepared, outcome: "created" } : GONE;
-  if (!writes(plan)) return terminating ? TERMINATING : { outcome: "unchanged", prepared };
+  if (course.is === "delete" && !terminating) return { prepared, outcome: "deleted", orphaned };
+  if (!writes(plan))
+    return terminating ? TERMINATING : unmatched ? UNMATCHED : { outcome: "unchanged", prepared };
   if (prepared.planned.doubtful && (await changesNothing(job, prepared)))
     return { outcome: "unchanged", prepared };
   const deletes =

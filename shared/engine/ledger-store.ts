@@ -1,30 +1,19 @@
-/** A function's ledger in the cluster: one ConfigMap beside the settings, changed only by compare-and-swap. */
+/** A section's ledger, changed only by compare-and-swap. */
 
 import pLimit from "p-limit";
-import type { KubeClient } from "../kube/client.js";
-import { CONFIG_MAP, describe, type KubeObject, type Live, type Ref } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import { InputError } from "../support/errors.js";
 import { type Ledger, readLedger } from "./ledger.js";
-
-const KEY = "ledger.json";
-const fieldManager = "kubegraft-brake";
-
-export function ledgerIn(configMap: Live<{ data?: Record<string, string> }> | undefined): Ledger | undefined {
-  return readLedger(configMap?.data?.[KEY]);
-}
+import type { Shelf } from "./ledger-shelves.js";
 
 export class LedgerStore {
   /** One change at a time, so that this process does not race itself. */
   private readonly inTurn = pLimit(1);
 
-  constructor(
-    private readonly client: KubeClient,
-    readonly ref: Ref,
-  ) {}
+  constructor(private readonly shelf: Shelf) {}
 
   async read(): Promise<Ledger> {
-    return this.known(await retrying(() => this.client.get(CONFIG_MAP, this.ref)));
+    return this.known(await retrying(() => this.shelf.peek()));
   }
 
   /** `change` may run several times. It returns the ledger that it was given if nothing is to be written. */
@@ -40,33 +29,17 @@ export class LedgerStore {
     return this.swap(() => ({ next: ledger, answer: undefined }));
   }
 
-  private known(stored: KubeObject | undefined): Ledger {
-    const ledger = ledgerIn(stored);
+  private known(stored: string | undefined): Ledger {
+    const ledger = readLedger(stored);
     if (ledger) return ledger;
-    throw new InputError(`${describe(this.ref)} does not hold a ledger; delete it`);
+    throw new InputError(`${this.shelf.place} does not hold a ledger; delete it`);
   }
 
-  private swap<A>(decide: (stored: KubeObject | undefined) => { next?: Ledger; answer: A }): Promise<A> {
-    const { client, ref } = this;
+  private swap<A>(decide: (stored: string | undefined) => { next?: Ledger; answer: A }): Promise<A> {
     const attempt = async () => {
-      // An empty apply creates it with no race, and a role can allow that for one name.
-      const blank = {
-        apiVersion: "v1",
-        kind: "ConfigMap",
-        metadata: { namespace: ref.namespace, name: ref.name },
-      };
-      const stored =
-        (await client.get(CONFIG_MAP, ref)) ??
-        (await client.apply(CONFIG_MAP, blank, { fieldManager, whole: true })).object;
-      const { next, answer } = decide(stored);
-      const metadata = { resourceVersion: stored.metadata.resourceVersion };
-      if (next)
-        await client.patch(
-          CONFIG_MAP,
-          ref,
-          { metadata, data: { [KEY]: JSON.stringify(next) } },
-          { fieldManager },
-        );
+      const { text, putBack } = await this.shelf.take();
+      const { next, answer } = decide(text);
+      if (next) await putBack(JSON.stringify(next));
       return answer;
     };
     return this.inTurn(() => retrying(attempt));

@@ -7,9 +7,9 @@ import type { Loss } from "./ledger.js";
 import { seesSecrets } from "./secrecy.js";
 
 /** What the target would lose by this write, if anything. */
-export function lossIn(target: Ref, { outcome, prepared }: Write): Loss | undefined {
+export function lossIn(target: Ref, { outcome, prepared, orphaned }: Write): Loss | undefined {
   const { planned, plan, live, intent, rule } = prepared;
-  if (outcome !== "deleted" && !planned.loses) return undefined;
+  if (orphaned || (outcome !== "deleted" && !planned.loses)) return undefined;
   const paths = plan.changes.map(({ path }) => formatPath(path));
   const written = live.metadata.managedFields?.find((entry) => isApplyOf(entry, intent.manager))?.time;
   const fingerprint = shortHash(JSON.stringify([idOf(target), live.metadata.uid, written, outcome, paths]));

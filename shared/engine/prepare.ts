@@ -3,7 +3,7 @@
 import { groupOf, type Kind, type KubeObject } from "../kube/objects.js";
 import type { Intent } from "../merge/draft.js";
 import { isMetadata } from "../merge/paths.js";
-import { type Plan, type Planned, planWrite } from "../merge/plan.js";
+import { type Plan, type Planned, planWrite, released } from "../merge/plan.js";
 import type { Schema } from "../merge/schema.js";
 import { checkCoverage, reachOf } from "../rules/coverage.js";
 import type { Rule } from "../rules/rule.js";
@@ -65,4 +65,11 @@ function mayHaveOtherVersions(
 ): boolean {
   if (managedFields.length === 0) return uid !== undefined && groupOf(apiVersion).includes(".");
   return managedFields.some((entry) => entry.apiVersion !== apiVersion);
+}
+
+/** The object as a release that restores would leave it. */
+export async function withoutOurs({ client, section }: Job, object: KubeObject): Promise<KubeObject> {
+  const guess = released(object, section.fieldManager);
+  if (!guess.needsSchema) return guess.object;
+  return released(object, section.fieldManager, await client.schemas.of(object)).object;
 }

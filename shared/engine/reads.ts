@@ -3,12 +3,14 @@
 import type { KubeObject, Live, Name } from "../kube/objects.js";
 import { fieldOf, sameValue } from "../merge/paths.js";
 import { namedBy, namespaceNamedBy, selected } from "../rules/routes.js";
-import type { Reads, Source, Watch } from "../rules/rule.js";
+import type { Read, Reads, Source, Watch } from "../rules/rule.js";
 import { inScope, namesOf } from "../rules/scope.js";
 import { InputError } from "../support/errors.js";
 import type { Reader } from "./reader.js";
 
-export function readsFor(sources: readonly Source[], target: KubeObject, reader: Reader): Reads {
+export type SourceReads = Read & Pick<Reads, "all">;
+
+export function readsFor(sources: readonly Source[], target: KubeObject, reader: Reader): SourceReads {
   async function get<S>(source: Source, name: Name): Promise<Live<S> | undefined> {
     const object = inScope(source, name) ? selected(source, await reader.get(source, name)) : undefined;
     // The caller's watch, whose objects are of type `S`, has this source's kind.
@@ -21,12 +23,12 @@ export function readsFor(sources: readonly Source[], target: KubeObject, reader:
     return name && get<S>(source, name);
   }
 
-  async function all<S>(watch: Watch<S>): Promise<Live<S>[]> {
+  async function all<S>(watch: Watch<S>, about = target): Promise<Live<S>[]> {
     const source = declared(sources, watch);
-    const namespace = source.namespaceOf ? namespaceNamedBy(source, target) : source.namespace;
+    const namespace = source.namespaceOf ? namespaceNamedBy(source, about) : source.namespace;
     if (source.namespaceOf && (!namespace || (source.namespace ?? namespace) !== namespace)) return [];
     const names = source.of
-      ? namedBy(source, target).names
+      ? namedBy(source, about).names
       : namespace || source.namespaced === false
         ? namesOf(source)?.map((name) => ({ namespace, name }))
         : undefined;

@@ -22,6 +22,8 @@ export type Outcome = (typeof OUTCOMES)[number];
 /** No `to` means removed, and no `from` means added. `takenFrom` names the managers that held the old value. */
 export type Change = { path: string; from?: unknown; to?: unknown; takenFrom?: string[] };
 export type Result = {
+  /** The `namespace/name` of the Graft that it is from. */
+  instance?: string;
   target: Ref;
   outcome: Outcome;
   reason?: string;
@@ -31,7 +33,13 @@ export type Result = {
   warnings: string[];
 };
 /** `removals` is in a dry run in which targets would lose something: how many, and how many of those the brake would hold. */
-export type Report = { function: string; dryRun?: true; results: Result[]; removals?: Removals };
+export type Report = {
+  function: string;
+  instance?: string;
+  dryRun?: true;
+  results: Result[];
+  removals?: Removals;
+};
 export type Removals = { targets: number; held: number };
 
 /** Trouble that has no target: with a whole kind, or, with no `kind`, with the settings. */
@@ -50,10 +58,12 @@ export function untouched(target: Ref, outcome: Outcome, reason: string): Result
   return { target, outcome, reason, changes: [], warnings: [] };
 }
 
+export const IN_TERMINATING = "its namespace is terminating";
+
 /** `rejected` if trying again cannot help, else `failed`. */
 export function resultOfError(target: Ref, error: unknown): Result {
   if (error instanceof ApiError && error.hasCause("NamespaceTerminating")) {
-    return untouched(target, "skipped", "its namespace is terminating");
+    return untouched(target, "skipped", IN_TERMINATING);
   }
   const forAPerson = error instanceof InputError || (error instanceof ApiError && !isTransient(error));
   // Anything but an answer from the cluster is a bug, most likely in a user's rule, so say where it was thrown.
@@ -122,7 +132,8 @@ export function logReport(log: Logger, { results, removals: _, ...origin }: Repo
     const details = [reason, changes.map(({ path }) => path).join(", "), ...warnings]
       .filter(Boolean)
       .join("; ");
-    const summary = `${describe(target)} ${outcome}${origin.dryRun ? " (dry run)" : ""}`;
+    const by = result.instance ? ` by ${result.instance}` : "";
+    const summary = `${describe(target)} ${outcome}${by}${origin.dryRun ? " (dry run)" : ""}`;
     log[levelOf(result)]({ ...origin, ...result }, details ? `${summary}: ${details}` : summary);
   }
 }

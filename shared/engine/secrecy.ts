@@ -21,7 +21,9 @@ const SHORTEST = 3;
 /** Whether the rule reads or writes a Secret's data. */
 export function seesSecrets(rule: Rule): boolean {
   const watches = [plannedTarget(rule), ...(rule.sources ?? [])];
-  return watches.some((watch) => sameKind(watch, SECRET) && !viewOf(watch).metadataOnly);
+  return (
+    Boolean(rule.secretive) || watches.some((watch) => sameKind(watch, SECRET) && !viewOf(watch).metadataOnly)
+  );
 }
 
 export class Secrecy {

@@ -9,12 +9,17 @@ import type { Reader } from "./reader.js";
 export async function everyTarget(rule: Rule, reader: Reader): Promise<string[]> {
   const routes = new Routes(rule);
   const keys: string[] = [];
-  for await (const target of reader.list({ ...rule.target, reads: [] })) keys.push(keyOf(target.metadata));
-  for (const [position, source] of (rule.sources ?? []).entries()) {
+  for await (const target of reader.list({ ...rule.target, reads: [] }))
+    if (rule.concerns?.(target) ?? true) keys.push(keyOf(target.metadata));
+  await learnImplied(routes, rule, reader);
+  return [...keys, ...routes.promised];
+}
+
+async function learnImplied(routes: Routes, { sources = [] }: Rule, reader: Reader): Promise<void> {
+  for (const [position, source] of sources.entries()) {
     if (!source.implies) continue;
     for await (const object of reader.list(source)) routes.route(position, object.metadata, object);
   }
-  return [...keys, ...routes.promised];
 }
 
 /** The changed objects that are the rule's targets, and the targets that the others feed. */
@@ -26,7 +31,9 @@ export async function targetsAffectedBy(changed: Ref[], rule: Rule, reader: Read
   const unplaced: string[] = [];
   const needsJoins = touched.some(({ source }) => isJoined(source));
   if (needsJoins && !touched.some(({ source }) => feedsEveryTarget(source))) {
+    if (touched.some(({ source }) => source.via)) await learnImplied(routes, rule, reader);
     for await (const target of reader.list(rule.target)) {
+      if (rule.concerns?.(target) === false) continue;
       try {
         routes.rejoin(keyOf(target.metadata), [], routes.joinsOf(target));
       } catch {

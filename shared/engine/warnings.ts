@@ -8,7 +8,7 @@ export type Warning = {
   about: Ref;
   /** `kubectl describe` shows an Event only if it has the object's uid. */
   uid?: string;
-  reason: "Rejected" | "FieldFight" | "InvalidSettings" | "RemovalsHeld" | "MassRemoval";
+  reason: "Rejected" | "FieldFight" | "InvalidSettings" | "RemovalsHeld" | "MassRemoval" | "LetGo";
   message: string;
 };
 
@@ -24,6 +24,11 @@ export class EventRecorder {
     private readonly context: { client: KubeClient; log: Logger },
     private readonly component: string,
   ) {}
+
+  /** One with a rate of its own, that writes with this client. */
+  through(client: KubeClient): EventRecorder {
+    return new EventRecorder({ ...this.context, client }, this.component);
+  }
 
   /** There may be thousands of these, so those over the rate are dropped. */
   async onTarget(warning: Warning): Promise<void> {

@@ -11,6 +11,9 @@ import type { Outcome } from "./report.js";
 import { type Attempt, isChanged, sendApply, sendEdits } from "./requests.js";
 import { writePatch } from "./write-patch.js";
 
+/** An apply that creates ignores the version, and any other fails on this one. So we never take another's object for ours. */
+const ONLY_IF_ABSENT = "1";
+
 export async function write(job: Job, { outcome, prepared }: Write, attempt: Attempt): Promise<Outcome> {
   const { live, plan, through, rule, intent } = prepared;
   if (outcome === "deleted") {
@@ -39,9 +42,14 @@ export async function write(job: Job, { outcome, prepared }: Write, attempt: Att
   // A new object is applied whole, and then gives up what it should not own.
   const unfinished = outcome === "created" && Boolean(intent.add ?? intent.defaults);
   // Where a note is or may come to be, a late apply could drop it, or overwrite a value that it should hold.
-  const noting = intent.onRelease === "restore" || intent.add || intent.defaults;
+  const noting =
+    intent.onRelease === "restore" || intent.remember || intent.add || intent.defaults || intent.created;
   const fields = noting
-    ? withValue(plan.apply ?? {}, ["metadata", "resourceVersion"], resourceVersion)
+    ? withValue(
+        plan.apply ?? {},
+        ["metadata", "resourceVersion"],
+        resourceVersion ?? (intent.created && ONLY_IF_ABSENT),
+      )
     : plan.apply;
   const { created, object } = await sendApply(job, prepared, { whole }, fields).catch((cause: unknown) => {
     // The first time, the namespace may have been deleted since the read, and the rule may now want nothing.

@@ -1,10 +1,16 @@
 import { randomUUID } from "node:crypto";
-import type { Ref } from "../kube/objects.js";
+import { keyOf, type Name, type Ref } from "../kube/objects.js";
 
 export const CLOUD_EVENT_JSON = "application/cloudevents+json";
 
 /** The event that the bridge sends. Its subject is the function, for a broker to route by. */
-export function reconcileEvent(cluster: string, functionName: string, targets: Ref[], traceparent?: string) {
+export function reconcileEvent(
+  cluster: string,
+  functionName: string,
+  targets: Ref[],
+  traceparent?: string,
+  instance?: Name,
+) {
   return {
     specversion: "1.0",
     type: "dev.kubegraft.reconcile.v1",
@@ -13,6 +19,6 @@ export function reconcileEvent(cluster: string, functionName: string, targets: R
     id: randomUUID(),
     datacontenttype: "application/json",
     traceparent,
-    data: { targets },
+    data: { targets, instance: instance && keyOf(instance) },
   };
 }

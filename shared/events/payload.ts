@@ -1,10 +1,10 @@
 /** Payloads in, references out. Whatever else a payload holds is dropped here, unread. */
 import * as z from "zod/mini";
-import type { Trigger } from "../engine/engine.js";
 import { type Result, resultOfError } from "../engine/report.js";
+import type { Trigger } from "../engine/trigger.js";
 import { isDnsLabel } from "../kube/metadata-keys.js";
 import { apiVersion, isPathSegment, kindName } from "../kube/names.js";
-import { type Ref, refTo } from "../kube/objects.js";
+import { nameFromKey, type Ref, refTo } from "../kube/objects.js";
 import { type Fields, fieldOf, formatPath, isFields, valueAt } from "../merge/paths.js";
 import { InputError } from "../support/errors.js";
 import { decodeText, MIB, tooLarge } from "../support/files.js";
@@ -66,9 +66,16 @@ export function readPayload(body: unknown, depth = 0): Payload {
   if (body.targets !== undefined && body.kind === undefined) {
     if (!Array.isArray(body.targets))
       throw new InputError("the payload's targets must be a list of references");
-    return { type: "targets", ...referencesIn(body.targets, ["targets"]) };
+    return { type: "targets", ...referencesIn(body.targets, ["targets"]), ...instanceIn(body) };
   }
   return { type: "changed", ...changedIn(body) };
+}
+
+function instanceIn({ instance }: Fields): Pick<Payload, "instance"> {
+  if (instance === undefined) return {};
+  const { namespace = "", name } = nameFromKey(typeof instance === "string" ? instance : "");
+  if (isDnsLabel(namespace) && isPathSegment(name)) return { instance: { namespace, name } };
+  throw new InputError("the payload's instance must be the namespace/name of a Graft");
 }
 
 function cloudEventData({ data, data_base64: encoded }: Fields): unknown {

@@ -1,5 +1,6 @@
-import type { Engine, Trigger } from "../engine/engine.js";
+import type { Engine } from "../engine/engine.js";
 import { Preview } from "../engine/preview.js";
+import type { Trigger } from "../engine/trigger.js";
 import { quoted } from "../support/display.js";
 import { InputError, messageOf } from "../support/errors.js";
 import type { Logger } from "../support/log.js";

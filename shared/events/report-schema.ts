@@ -9,6 +9,7 @@ const report = z.looseObject({
   dryRun: z.optional(z.literal(true)),
   results: z.array(
     z.looseObject({
+      instance: z.optional(text),
       target: z.object({ apiVersion: text, kind: text, namespace: z.optional(text), name: text }),
       outcome: z.enum(OUTCOMES),
       reason: z.optional(text),

@@ -14,6 +14,7 @@ import {
   type Kind,
   type KubeObject,
   type Live,
+  NAMESPACE,
   type Name,
   refTo,
   SECRET,
@@ -34,6 +35,9 @@ export type WatchEvent = { type: string; object: KubeObject & { code?: number } 
 /** The answer holds metadata only unless `whole` is set. */
 export type WriteOptions = { fieldManager: string; whole?: boolean; dryRun?: "All" };
 
+/** A service account. */
+export type Account = Required<Name>;
+
 /** Small pages keep peak memory low, at little cost in time. */
 const PAGE_SIZE = 250;
 
@@ -50,10 +54,18 @@ export class KubeClient {
   /** For a kind whose objects have proved large: how many fit in a page. */
   private readonly fitting = new Map<string, number>();
 
-  constructor(readonly credentials: Credentials) {
-    this.transport = new Transport(credentials);
-    this.discovery = new Discovery(this.transport);
-    this.schemas = new Schemas(this.transport);
+  constructor(
+    readonly credentials: Credentials,
+    private readonly acting?: { as: Account; for: KubeClient },
+  ) {
+    this.transport = acting?.for.transport ?? new Transport(credentials);
+    this.discovery = acting?.for.discovery ?? new Discovery(this.transport);
+    this.schemas = acting?.for.schemas ?? new Schemas(this.transport);
+  }
+
+  /** A client that impersonates the account in every request about objects, but for reading the account's own Namespace. */
+  as(account: Account): KubeClient {
+    return new KubeClient(this.credentials, { as: account, for: this });
   }
 
   /** `undefined` means that the object is absent. An absent kind throws. */
@@ -134,7 +146,7 @@ export class KubeClient {
     kind: Kind,
     name: Name,
     patch: Fields | PatchOperation[],
-    { whole, ...query }: WriteOptions,
+    { whole, subresource, ...query }: WriteOptions & { subresource?: "status" },
   ): Promise<KubeObject> {
     const isJsonPatch = Array.isArray(patch);
     const { body } = await this.callOn<KubeObject>("patch", kind, name, {
@@ -144,6 +156,7 @@ export class KubeClient {
       // Otherwise a misspelled field would be dropped in silence, where an apply refuses it.
       query: { ...query, fieldValidation: isJsonPatch ? "Strict" : undefined },
       body: patch,
+      subresource,
     });
     return identified(body, kind);
   }
@@ -151,7 +164,10 @@ export class KubeClient {
   /** Deletes this very version of this very object, or fails with 409. */
   async delete(kind: Kind, { metadata }: KubeObject): Promise<void> {
     const preconditions = { uid: metadata.uid, resourceVersion: metadata.resourceVersion };
-    await this.callOn("delete", kind, metadata, { method: "DELETE", body: { preconditions } });
+    await this.callOn("delete", kind, metadata, {
+      method: "DELETE",
+      body: { preconditions, propagationPolicy: "Background" },
+    });
   }
 
   /** The page may have fewer objects than the limit. */
@@ -188,16 +204,22 @@ export class KubeClient {
     };
   }
 
-  private async callOn<T>(verb: string, kind: Kind, name: Name, call: Partial<ApiCall>) {
+  private async callOn<T>(
+    verb: string,
+    kind: Kind,
+    name: Name,
+    { subresource, ...call }: Partial<ApiCall> & { subresource?: string },
+  ) {
     if (!isPathSegment(name.name))
       throw new InputError(`${quoted(name.name)} is not a valid ${kind.kind} name`);
     const object = describe(refTo(kind, name));
     if (!name.namespace && (await this.discovery.resolve(kind)).namespaced) {
       throw new InputError(`${object} needs a namespace`);
     }
-    const path = `${await this.pathTo(kind, name.namespace)}/${encodeURIComponent(name.name)}`;
+    const path = `${await this.pathTo(kind, name.namespace)}/${encodeURIComponent(name.name)}${subresource ? `/${subresource}` : ""}`;
+    const as = this.userFor(kind, call.method ? undefined : name.name);
     return this.transport
-      .call<T>({ ...call, doing: `${verb} ${object}`, path, aboutSecret: sameKind(kind, SECRET) })
+      .call<T>({ ...call, doing: `${verb} ${object}`, path, as, aboutSecret: sameKind(kind, SECRET) })
       .catch((error: unknown) => rethrow(error, kind));
   }
 
@@ -208,8 +230,16 @@ export class KubeClient {
     return {
       doing: `${verb} ${collection.kind} objects`,
       path,
+      as: this.userFor(collection, collection.name),
       query: { ...query, fieldSelector, labelSelector },
     };
+  }
+
+  /** Whom to impersonate. `read` is the name of the one object that the request only reads. */
+  private userFor(kind: Kind, read: string | undefined): string | undefined {
+    const account = this.acting?.as;
+    if (!account || (sameKind(kind, NAMESPACE) && read === account.namespace)) return undefined;
+    return `system:serviceaccount:${account.namespace}:${account.name}`;
   }
 
   private async pathTo(kind: Kind, namespace: string | undefined): Promise<string> {

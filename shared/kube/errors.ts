@@ -14,15 +14,22 @@ const statusBody = z.object({
 });
 
 const BY_ROLE = /is forbidden: User ".*" cannot /;
+const BY_ROLE_GIST = "it is forbidden to our role";
+const IMMUTABLE = /immutable|may not change once set|cannot change roleRef/;
+
+/** Whether this is the message of an `ApiError` for which a role fell short. */
+export function tellsOfRoleFault(message: string): boolean {
+  return message.endsWith("(HTTP 403)") && (BY_ROLE.test(message) || message.includes(BY_ROLE_GIST));
+}
 
 /** Our own words for the answers that people meet most. */
 const GISTS: [RegExp, string][] = [
-  [BY_ROLE, "it is forbidden to our role"],
+  [BY_ROLE, BY_ROLE_GIST],
   [
     /failed to create typed patch|cannot unmarshal|strict decoding|illegal base64|failed to decode|unrecognized type/,
     "a field is unknown, or its value has the wrong type",
   ],
-  [/immutable/, "a field that differs is immutable"],
+  [IMMUTABLE, "a field that differs is immutable"],
   [/admission webhook|AdmissionPolicy/, "admission denied it"],
   [/exceeded quota/, "it exceeds a quota"],
   [/Required value/, "a required field is missing"],
@@ -51,8 +58,12 @@ export class ApiError extends Error {
       "the server's answer is hidden, since it may hold a Secret's data";
     // For a patch that it cannot read, the server repeats the whole object before it says why.
     const cause = said.replace(/^.*? patch: Invalid value: ".*": (?=json: |strict decoding|[^"]*$)/s, "");
-    super(`cannot ${doing}: ${aboutSecret ? gist : cause.slice(0, 1000)} (HTTP ${status})`);
-    this.discreet = `cannot ${doing}: ${gist} (HTTP ${status})`;
+    const advice =
+      status === 422 && IMMUTABLE.test(said)
+        ? "; keep that field as it is, or delete the object yourself"
+        : "";
+    super(`cannot ${doing}: ${aboutSecret ? gist : cause.slice(0, 1000)}${advice} (HTTP ${status})`);
+    this.discreet = `cannot ${doing}: ${gist}${advice} (HTTP ${status})`;
     this.said = said;
     this.details = parsed?.details ?? {};
   }

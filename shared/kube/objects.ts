@@ -13,9 +13,11 @@ export type ObjectMeta = {
   namespace?: string;
   uid?: string;
   resourceVersion?: string;
+  generation?: number;
   deletionTimestamp?: string;
   labels?: Record<string, string>;
   annotations?: Record<string, string>;
+  finalizers?: string[];
   ownerReferences?: OwnerReference[];
   managedFields?: ManagedFieldsEntry[];
 };

@@ -23,12 +23,23 @@ export function findKind<K extends Named>(typed: string, kinds: readonly K[]): K
 
 /** Asks the cluster. Core kinds come first and preferred versions before others, as in kubectl. */
 export async function discoverKind(transport: Transport, typed: string): Promise<Kind> {
-  type Version = { groupVersion: string };
-  type Groups = { groups: { preferredVersion: Version; versions: Version[] }[] };
   const core = await kindsIn(transport, "v1");
   const early = findKind(typed, core);
   if (early) return early;
+  const kinds = await kindsOfGroups(transport);
+  const found = findKind(typed, kinds);
+  if (found) return found;
+  const known = [...core, ...kinds].map(({ resource }) => resource);
+  throw new InputError(`the cluster has no kind called "${typed}"${didYouMean(typed, known)}`);
+}
 
+export async function allKinds(transport: Transport) {
+  return [...(await kindsIn(transport, "v1")), ...(await kindsOfGroups(transport))];
+}
+
+async function kindsOfGroups(transport: Transport) {
+  type Version = { groupVersion: string };
+  type Groups = { groups: { preferredVersion: Version; versions: Version[] }[] };
   const { groups } = (await transport.call<Groups>({ doing: "discover the API groups", path: "/apis" })).body;
   const versions = [
     ...groups.map((group) => group.preferredVersion),
@@ -36,13 +47,7 @@ export async function discoverKind(transport: Transport, typed: string): Promise
   ];
   const unique = [...new Set(versions.map(({ groupVersion }) => groupVersion))];
   // One aggregated API that is down must not hide the rest.
-  const kinds = (
-    await Promise.all(unique.map((version) => kindsIn(transport, version).catch(() => [])))
-  ).flat();
-  const found = findKind(typed, kinds);
-  if (found) return found;
-  const known = [...core, ...kinds].map(({ resource }) => resource);
-  throw new InputError(`the cluster has no kind called "${typed}"${didYouMean(typed, known)}`);
+  return (await Promise.all(unique.map((version) => kindsIn(transport, version).catch(() => [])))).flat();
 }
 
 async function kindsIn(transport: Transport, apiVersion: string) {

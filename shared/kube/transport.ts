@@ -19,6 +19,8 @@ export type ApiCall = {
   /** Of the version at hand. If that is still current, the call throws 304. */
   etag?: string;
   aboutSecret?: boolean;
+  /** The user to impersonate. */
+  as?: string;
   /** A longer answer throws `TooLargeError`. */
   mostBytes?: number;
   idleMs?: number;
@@ -101,6 +103,7 @@ export class Transport {
       headers: {
         ...access.headers,
         "user-agent": "kubegraft",
+        ...(call.as && { "impersonate-user": call.as }),
         accept: call.accept ?? "application/json",
         ...(call.etag && { "if-none-match": call.etag }),
         ...(call.body !== undefined && { "content-type": call.contentType ?? "application/json" }),

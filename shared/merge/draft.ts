@@ -1,13 +1,15 @@
 /** A plan in the making: what the steps of planning have decided so far about one object. */
 
+import { InputError } from "../support/errors.js";
 import { holdersAt } from "./hand-back.js";
 import { type Edit, withEdit } from "./json-patch.js";
 import type { Leaf } from "./leaves.js";
-import { type Displaced, emptyNote, type Note } from "./note.js";
+import { type Created, type Displaced, emptyNote, type Note, readNote } from "./note.js";
 import {
   appliedTree,
   type Managed,
   membersOf,
+  otherEntries,
   otherOwners,
   otherTreesAt,
   ownsNode,
@@ -22,6 +24,7 @@ import {
   isNamedBy,
   type Path,
   samePath,
+  startsWith,
   valueAt,
 } from "./paths.js";
 import type { Schema } from "./schema.js";
@@ -41,6 +44,12 @@ export type Intent = {
   onConflict?: "force" | "yield";
   /** With `restore`, what we overwrite or retire is noted, and returns to its owner when we let go. */
   onRelease?: "remove" | "restore";
+  /** Notes what we overwrite or retire even with no `restore`. */
+  remember?: boolean;
+  /** Notes that the object is one that we created. */
+  created?: Omit<Created, "as">;
+  /** Names a manager whose values are never taken. Wanting another value there is an error. */
+  peerNamed?(manager: string): string | undefined;
 };
 
 /** What the engine knows beyond the intent. */
@@ -147,7 +156,23 @@ export class Draft {
     });
   }
 
-  yields(path: Path, holders: string[]): boolean {
+  /** The other managers whose notes say that they put something at or under `path`, with no owner. */
+  notersOf(path: Path): string[] {
+    return otherEntries(this.live, this.manager)
+      .map(({ manager = "" }) => manager)
+      .filter((other) => readNote(this.live, other).added.some((entry) => startsWith(entry.path, path)));
+  }
+
+  /** Throws if a peer is among the holders, or with `unowned` has put something there. */
+  respectPeers(path: Path, holders: string[], unowned = false): void {
+    const { peerNamed } = this.intent;
+    const peer =
+      peerNamed && [...holders, ...(unowned ? this.notersOf(path) : [])].map(peerNamed).find(Boolean);
+    if (peer) throw new InputError(`${formatPath(path)} is held by ${peer}, which wants another value`);
+  }
+
+  yields(path: Path, holders: string[], { unowned = true } = {}): boolean {
+    this.respectPeers(path, holders, unowned);
     if (this.intent.onConflict !== "yield" || holders.length === 0) return false;
     this.warnings.push(`${formatPath(path)} is left to ${holders.join(", ")}, which wants another value`);
     return true;
@@ -192,7 +217,8 @@ export class Draft {
    * `restore`, since a release must know whether the item had anything of its own.
    */
   displace(path: Path, value: unknown, { inTheirItem = false, retired = false } = {}): void {
-    if (!this.live.metadata.uid || (this.intent.onRelease !== "restore" && !inTheirItem)) return;
+    const { onRelease, remember } = this.intent;
+    if (!this.live.metadata.uid || (onRelease !== "restore" && !remember && !inTheirItem)) return;
     if (holdsSecretData(this.live, path)) {
       this.warnings.push(
         `${formatPath(path)} cannot be restored later, since a Secret's data is never noted`,

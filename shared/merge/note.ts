@@ -7,7 +7,7 @@ import { shortHash } from "../support/display.js";
 import { InputError } from "../support/errors.js";
 import { jsonIn } from "../support/json.js";
 import { interimManager, type Managed, otherOwners, UNTRACKED } from "./ownership.js";
-import { isItemText, type Path, valueAt } from "./paths.js";
+import { fieldOf, isItemText, type Path, valueAt } from "./paths.js";
 import { matches, touches } from "./patterns.js";
 import type { Schema } from "./schema.js";
 import { canonical } from "./spelling.js";
@@ -53,13 +53,18 @@ const displaced = z.object({
 /** A write makes us the owner of what it changes. These get it back in the next request. */
 const borrowed = z.object({ path, holders: listOf(holder) });
 
+/** We created the object, `as` this namespace and name and `for` that object. It is written before there is a uid. */
+const created = z.object({ as: z.string(), for: z.string(), keep: z.optional(z.literal(true)) });
+
 const noteSchema = z.object({
-  uid: z.string(),
+  uid: z.optional(z.string()),
+  created: z.optional(created),
   added: listOf(added),
   displaced: listOf(displaced),
   borrowed: listOf(borrowed),
 });
 
+export type Created = z.infer<typeof created>;
 export type Holder = z.infer<typeof holder>;
 export type Added = z.infer<typeof added>;
 export type Displaced = z.infer<typeof displaced>;
@@ -77,6 +82,10 @@ export function notePath(manager: string): Path {
   return ["metadata", "annotations", PREFIX + name];
 }
 
+export function isNoteKey(annotation: string): boolean {
+  return annotation.startsWith(PREFIX);
+}
+
 export function emptyNote(): Note {
   return { added: [], displaced: [], borrowed: [] };
 }
@@ -89,31 +98,48 @@ export function readNote(live: Managed, manager: string, reach?: readonly Path[]
   const writers = otherOwners(live, at, manager);
   const note = noteSchema.safeParse(jsonIn(text)).data;
   const forged = writers.some((name) => name !== UNTRACKED && name !== interimManager(manager));
-  if (!note || forged || note.uid !== live.metadata.uid) return emptyNote();
+  if (!note || forged) return emptyNote();
+  const mark = note.created?.as === placeOf(live) ? { created: note.created } : {};
+  if (note.uid !== live.metadata.uid) return { ...emptyNote(), ...mark };
   const within = (entry: { path: Path }) =>
     entry.path.length > 0 && (reach?.some((pattern) => matches(entry.path, pattern)) ?? true);
   // An atomic value is borrowed whole, though a rule may cover only a part of it.
   const around = (entry: { path: Path }) =>
     entry.path.length > 0 && (reach?.some((pattern) => touches(entry.path, pattern)) ?? true);
   return {
+    ...mark,
     added: note.added.filter(within),
     displaced: note.displaced.filter(within),
     borrowed: note.borrowed.filter(around),
   };
 }
 
-export function saysNothing({ added, displaced, borrowed }: Note): boolean {
-  return added.length + displaced.length + borrowed.length === 0;
+export function placeOf({ metadata }: Managed): string {
+  return `${fieldOf(metadata, "namespace") ?? ""}/${fieldOf(metadata, "name")}`;
+}
+
+/** Whether anything of this manager's may be on the object. */
+export function hasTrace(live: Managed, manager: string): boolean {
+  const names = [manager, interimManager(manager)];
+  return (
+    (live.metadata.managedFields?.some((entry) => names.includes(entry.manager ?? "")) ?? false) ||
+    valueAt(live, notePath(manager)) !== undefined
+  );
+}
+
+export function saysNothing({ added, displaced, borrowed, created }: Note): boolean {
+  return added.length + displaced.length + borrowed.length === 0 && !created;
 }
 
 /** `undefined` for a note that says nothing. */
 export function noteText(note: Note, uid: string | undefined): string | undefined {
   if (saysNothing(note)) return undefined;
   // Parsing puts the keys in one order, so that a note that says the same reads the same.
-  const { added, displaced, borrowed } = noteSchema.parse({ uid, ...note });
+  const { created, added, displaced, borrowed } = noteSchema.parse({ uid, ...note });
   const parts = Object.entries({ added, displaced, borrowed }).filter(([, entries]) => entries.length > 0);
   const text = JSON.stringify({
-    uid,
+    uid: parts.length > 0 ? uid : undefined,
+    created,
     ...Object.fromEntries(parts.map(([key, entries]) => [key, entries.toSorted(byText)])),
   });
   if (Buffer.byteLength(text) <= MOST_BYTES) return text;

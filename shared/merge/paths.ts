@@ -44,7 +44,7 @@ export function itemWithValue(value: unknown): ItemStep {
 }
 
 /** Keys in order, and HTML's characters escaped, so that a step of ours is the server's to the letter. */
-function asGoWrites(value: unknown): string {
+export function asGoWrites(value: unknown): string {
   const sorted = (_key: string, part: unknown) =>
     isFields(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part;
   return JSON.stringify(value, sorted).replace(/[<>&\u2028\u2029]/g, escaped);

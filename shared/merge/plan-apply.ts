@@ -20,6 +20,7 @@ import { isZero } from "./spelling.js";
 
 export function asApply(draft: Draft): { apply: Fields | undefined; remove: Path[] } {
   const { live, manager, claims } = draft;
+  if (!live.metadata.uid && draft.intent.created) return { apply: fieldsOf(claims), remove: [] };
   if (draft.changes.length + draft.released.length === 0) return { apply: undefined, remove: [] };
   let remove = [...draft.forced];
   const isRemoved = (path: Path) => remove.some((gone) => startsWith(path, gone));
@@ -52,8 +53,12 @@ export function asApply(draft: Draft): { apply: Fields | undefined; remove: Path
     draft.changes.some(({ to }) => to !== undefined) ||
     [...released, ...left].some((path) => !isRemoved(path));
   const kept = held.map((path): Leaf => ({ path, value: {}, is: "present" }));
-  const apply = needed ? assembled([...claims, ...kept]) : undefined;
-  return { apply: isFields(apply) ? apply : undefined, remove };
+  return { apply: needed ? fieldsOf([...claims, ...kept]) : undefined, remove };
+}
+
+function fieldsOf(leaves: Leaf[]): Fields | undefined {
+  const fields = assembled(leaves);
+  return isFields(fields) ? fields : undefined;
 }
 
 /**

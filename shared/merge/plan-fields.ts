@@ -96,7 +96,8 @@ function setValue(draft: Draft, leaf: Leaf, current: unknown): void {
     );
     return;
   }
-  if (draft.yields(path, holders)) return;
+  // A peer's default gives way to a value, but its members would be lost with the list.
+  if (draft.yields(path, holders, { unowned: typeof current === "object" })) return;
 
   const ours = (draft.owns(path) || draft.isNoted(path)) && holders.length === 0;
   if (ours) draft.keepDisplaced(path);

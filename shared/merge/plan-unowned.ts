@@ -5,8 +5,8 @@
 
 import type { Draft, Joining } from "./draft.js";
 import { assembled, type Leaf } from "./leaves.js";
-import { type Added, hashOf, readNote } from "./note.js";
-import { otherEntries, UNTRACKED } from "./ownership.js";
+import { type Added, hashOf } from "./note.js";
+import { UNTRACKED } from "./ownership.js";
 import {
   isEmptyMap,
   isFields,
@@ -42,7 +42,9 @@ export function planMembers(draft: Draft, { path: root, value }: Leaf): void {
     } else if (wanted !== undefined && wanted !== null)
       joinKey(draft, { root, path, wanted, current, applied });
   }
+  const before = draft.changes.length;
   join(value, root);
+  if (draft.changes.length > before) draft.respectPeers(root, draft.othersAt(root));
 }
 
 function joinList(draft: Draft, joining: Joining<unknown[]>): void {
@@ -120,7 +122,8 @@ export function planDefaults(draft: Draft, leaves: readonly Leaf[]): void {
     );
     if (draft.wanted.some((other) => other.is !== "item" && overlap(other.path, path))) continue;
     if (inTheWay.some((each) => (each !== path || !entry) && draft.holdersOf(each).length > 0)) continue;
-    if (current !== undefined && !entry && isNotedByAnother(draft, path)) continue;
+    // Another's default has no owner either, and the first one stays.
+    if (current !== undefined && !entry && draft.notersOf(path).length > 0) continue;
     if (leaf.is === "present" && current !== undefined && !entry) continue;
     const parts = leaves.filter((part) => startsWith(part.path, path));
     setDefault(draft, { path, value: assembled(parts, path.length), is: "value" }, { current, entry, ours });
@@ -164,13 +167,6 @@ function isAsWanted(entry: Added | undefined, wanted: unknown, current: unknown,
   if (current !== undefined && storedAlike(wanted, current, schema)) return true;
   const changedByServer = current === undefined ? isZero(wanted) : entry?.stored !== undefined;
   return changedByServer && entry?.hash === hashOf(wanted, schema);
-}
-
-/** Another's default has no owner either, and the first one stays. */
-function isNotedByAnother({ live, manager }: Draft, path: Path): boolean {
-  return otherEntries(live, manager).some(({ manager: other = "" }) =>
-    readNote(live, other).added.some((entry) => samePath(entry.path, path)),
-  );
 }
 
 /** Takes out what the note calls ours and nothing wants any more. */

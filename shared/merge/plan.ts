@@ -11,7 +11,7 @@ import { type Circumstances, Draft, type FieldChange, type Intent } from "./draf
 import { entriesWith, ownershipEdit, stillBorrowed } from "./hand-back.js";
 import type { Edit } from "./json-patch.js";
 import { type Leaf, membersFor } from "./leaves.js";
-import { notePath, noteText, saysNothing } from "./note.js";
+import { hasTrace, notePath, noteText, placeOf, saysNothing } from "./note.js";
 import type { Managed } from "./ownership.js";
 import { type Fields, isMetadata, type Path, samePath, valueAt, withValue } from "./paths.js";
 import { asApply, entersTheirItem } from "./plan-apply.js";
@@ -19,6 +19,7 @@ import { planCleanUp, planRelease, planRetirement, planReturns } from "./plan-re
 import { placeMembers, releaseUnowned } from "./plan-unowned.js";
 import { planWishes } from "./plan-wishes.js";
 import { repaired } from "./repair.js";
+import type { Schema } from "./schema.js";
 
 export type Plan = {
   /** What to apply. Empty fields release everything; `undefined` means that no apply is needed. */
@@ -99,6 +100,7 @@ export function planWrite(stored: Live, intent: Intent, circumstances: Circumsta
 function planNote(draft: Draft, hasNote: boolean): void {
   const { live, note, nextNote, manager } = draft;
   const path = notePath(manager);
+  if (draft.intent.created) nextNote.created = { as: placeOf(live), ...draft.intent.created };
   if (saysNothing(nextNote) && valueAt(live, path) === undefined) return;
   const unused = note.borrowed.filter(
     (old) => !nextNote.borrowed.some((entry) => samePath(entry.path, old.path)),
@@ -128,4 +130,12 @@ function asPatch(draft: Draft): NonNullable<Plan["patch"]> {
 /** The object as the changes would leave it. Its `managedFields` are not updated. */
 export function withChanges(live: Fields, changes: readonly FieldChange[]): Fields {
   return changes.reduce((object, { path, to }) => withValue(object, path, to), live);
+}
+
+/** The object as it would be without the manager: its fields gone, and what it displaced put back. */
+export function released<O extends Live>(live: O, manager: string, schema?: Schema) {
+  if (!hasTrace(live, manager)) return { object: live, needsSchema: false };
+  const { after, needsSchema } = planWrite(live, { fields: {}, manager, onRelease: "restore" }, { schema });
+  // A release changes neither an object's identity nor its kind.
+  return { object: withValue(after, notePath(manager), undefined) as O, needsSchema };
 }

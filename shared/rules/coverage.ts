@@ -43,14 +43,28 @@ export function checkCoverage(rule: Rule, live: KubeObject, intent: Intent, leav
       `the rule writes ${listed(undeclared)}, which its covers and retires do not declare`,
     );
 
-  const strays = ownedPaths(live, manager).filter(
-    (path) =>
-      !isReached(pathAsStored(live, isKeyOfItem(path) ? path.slice(0, -1) : path)) &&
-      !samePath(path, notePath(manager)),
-  );
+  const strays = straysOf(rule, live, manager);
   if (strays.length > 0) {
     throw new InputError(
       `the field manager ${manager} also owns ${listed(strays)}, which an apply would delete; set another fieldManager`,
     );
   }
+}
+
+/** What the manager name owns outside the rule's covers. */
+function straysOf(rule: Rule, live: KubeObject, manager: string): Path[] {
+  const { covers } = reachOf(rule);
+  return ownedPaths(live, manager).filter((owned) => {
+    const path = pathAsStored(live, isKeyOfItem(owned) ? owned.slice(0, -1) : owned);
+    return !covers.some((pattern) => touches(path, pattern)) && !samePath(owned, notePath(manager));
+  });
+}
+
+/** For a manager name that no other tool can share: the rule, covering also what an earlier form of it left. */
+export function coveringOwned(rule: Rule, live: KubeObject, manager: string): Rule {
+  const strays = straysOf(rule, live, manager).map((path) => {
+    const item = path.findIndex((step) => typeof step === "object");
+    return item < 0 ? path : path.slice(0, item);
+  });
+  return strays.length > 0 ? { ...rule, covers: [...rule.covers, ...strays] } : rule;
 }

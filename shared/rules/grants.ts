@@ -1,10 +1,20 @@
 /** The least access that each identity needs, worked out from the rules' declarations. */
 
-import { CONFIG_MAP, EVENT, groupOf, type Kind, type Ref, SECRET, sameKind } from "../kube/objects.js";
+import {
+  CONFIG_MAP,
+  EVENT,
+  groupOf,
+  type Kind,
+  NAMESPACE,
+  type Ref,
+  SECRET,
+  sameKind,
+} from "../kube/objects.js";
 import { type AdmissionDefinition, sectionGoverning } from "./admission.js";
 import { ledgerRef, statusRef } from "./companions.js";
+import type { InstanceSection } from "./instances.js";
 import type { Rule, Source, Watch } from "./rule.js";
-import { impliesTargets, namesOf } from "./scope.js";
+import { impliesTargets, mayBeDeleted, namesOf, writesOf } from "./scope.js";
 import { removalLimitOf, type Section } from "./section.js";
 import type { Settings } from "./settings.js";
 
@@ -34,6 +44,7 @@ export function grantsFor(
       ...section.rules.flatMap((rule) => toReconcile(rule, section)),
       ...(section.mode === "observe" ? [] : [toWarn(settingsMap)]),
       ...toBrake(section, home, "get", ...(section.mode === "enforce" ? ["create", "patch"] : [])),
+      ...toRunInstances(section),
     ]);
   }
   for (const admission of admissions) {
@@ -50,8 +61,39 @@ export function grantsFor(
     toWarn(settingsMap),
     grant({ ...CONFIG_MAP, ...statusRef(home) }, "get", "create", "patch"),
     ...sections.flatMap((section) => toBrake(section, home, "list", "watch")),
+    ...sections.flatMap((section) => toFollowInstances(section, "list", "watch")),
     ...sections.flatMap(({ rules, mode }) => rules.flatMap((rule) => toWatch(rule, mode))),
   ]);
+}
+
+/** What an instance's account needs. Its own Namespace is read for it. */
+export function grantsOfAccount(section: InstanceSection): Grant[] {
+  const { rules, mode, account } = section;
+  return rules
+    .flatMap((rule) => [...toReconcile(rule, section), ...toWatch(rule, mode)])
+    .filter(({ resource, names, verbs }) => {
+      const isOwn = resource === NAMESPACE.resource && names?.every((name) => name === account.namespace);
+      return !isOwn || verbs.some((verb) => !["get", "list", "watch"].includes(verb));
+    });
+}
+
+function toFollowInstances({ definition: { instances } }: Section, ...verbs: string[]): Grant[] {
+  if (!instances) return [];
+  const account = { apiVersion: "v1", kind: "ServiceAccount", name: instances.account };
+  return [grant(instances.kind, ...verbs), grant(NAMESPACE, ...verbs), grant(account, "impersonate")];
+}
+
+function toRunInstances(section: Section): Grant[] {
+  const kind = section.definition.instances?.kind;
+  if (!kind) return [];
+  return [
+    ...toFollowInstances(section, "get", "list"),
+    // The function tries each of an instance's watches, to know that the bridge can follow it.
+    grant(NAMESPACE, "watch"),
+    grant(kind, "patch"),
+    grant({ ...kind, resource: `${kind.resource}/status` }, "patch"),
+    toWarn(kind),
+  ];
 }
 
 function toBrake(section: Section, home: Ref, ...verbs: string[]): Grant[] {
@@ -63,13 +105,17 @@ function toReconcile(rule: Rule, { mode }: Section): Grant[] {
   const { target, sources = [], creates = [] } = rule;
   const reading = [grant(target, "get", "list"), ...sources.map(toRead)];
   if (mode === "observe") return reading;
+  const makes = impliesTargets(rule) || creates.length > 0;
+  if (!makes && !rule.deleteCreated && writesOf(rule).length === 0) return [...reading, toWarn(target)];
   // An apply that creates is checked for `create` by name, so that can be narrowed too.
   const creatable = impliesTargets(rule) ? target : { ...target, name: creates.map(({ name }) => name) };
   return [
     ...reading,
     grant(target, "patch"),
     ...(mode === "enforce" ? [grant(creatable, "create")] : []),
-    ...(rule.deleteWhenEmpty ? [grant(target, "delete")] : []),
+    ...(rule.deleteWhenEmpty || (rule.deleteCreated && mayBeDeleted(target))
+      ? [grant(target, "delete")]
+      : []),
     toWarn(target),
   ];
 }

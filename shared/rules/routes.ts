@@ -3,6 +3,7 @@ import { type KubeObject, keyOf, type Name } from "../kube/objects.js";
 import { selects } from "../kube/selectors.js";
 import { fieldOf, isFields } from "../merge/paths.js";
 import { InputError } from "../support/errors.js";
+import { Links } from "../support/links.js";
 import type { Rule, Source } from "./rule.js";
 import { namedTargets } from "./scope.js";
 
@@ -56,39 +57,35 @@ function isTextOrUnset(value: unknown): value is string | undefined {
 
 /** One rule's routes. It holds keys, and no objects. A source is named by its position in the rule. */
 export class Routes {
-  /** Targets by `<source's position> <source's key>`. Most sources have one, which needs no set. */
-  private readonly dependents = new Map<string, string | Set<string>>();
-  /** The target that each source object implies, by the same key. */
-  private readonly implied = new Map<string, string>();
+  /** Targets by `<source's position> <source's key>`, which is called a join. */
+  private readonly dependents = new Links();
+  /** For each object that implies targets, by its join: those, and the joins of the sources that go `via` it. */
+  private readonly implied = new Map<string, { targets: string[]; joins: string[] }>();
+  /** The joins of those objects, by the joins of the sources that go via them. */
+  private readonly relays = new Links();
 
   constructor(private readonly rule: Rule) {}
 
   /** The targets that are wanted whether or not they exist. */
   get promised(): string[] {
-    return [...namedTargets(this.rule).map(keyOf), ...this.implied.values()];
+    return [
+      ...namedTargets(this.rule).map(keyOf),
+      ...[...this.implied.values()].flatMap(({ targets }) => targets),
+    ];
   }
 
-  /** The keys under which this target's sources appear. */
-  joinsOf(target: KubeObject): string[] {
+  /** The keys under which the sources appear of a target, or of an object of `via`. */
+  joinsOf(object: KubeObject, via?: Source): string[] {
     return (this.rule.sources ?? []).flatMap((source, position) => {
-      const namespace = namespaceNamedBy(source, target);
-      const keys = namedBy(source, target).names.flatMap((name) => spellingsOf(source, name));
+      if (source.via !== via) return [];
+      const namespace = namespaceNamedBy(source, object);
+      const keys = namedBy(source, object).names.flatMap((name) => spellingsOf(source, name));
       return [...keys, ...(namespace ? [`${namespace}/`] : [])].map((key) => `${position} ${key}`);
     });
   }
 
   rejoin(target: string, before: readonly string[], after: readonly string[]): void {
-    for (const join of before) {
-      const linked = this.dependents.get(join);
-      if (typeof linked === "object") linked.delete(target);
-      if (linked === target || (typeof linked === "object" && linked.size === 0))
-        this.dependents.delete(join);
-    }
-    for (const join of after) {
-      const others = this.dependents.get(join);
-      if (others === undefined) this.dependents.set(join, target);
-      else this.dependents.set(join, (typeof others === "string" ? new Set([others]) : others).add(target));
-    }
+    this.dependents.move(target, before, after);
   }
 
   /** The targets to look at now that this object of a source is as given, or gone. */
@@ -97,15 +94,23 @@ export class Routes {
     if (!source) return [];
     if (feedsEveryTarget(source)) return "every";
     const join = `${position} ${keyOf(name)}`;
-    const seen = selected(source, object);
-    const implied = seen && source.implies?.(seen);
-    if (implied) this.implied.set(join, keyOf(implied));
+    const implied = source.implies ? this.imply(join, source, selected(source, object)) : [];
+    const fed = [join, `${position} ${name.namespace}/`].flatMap((each) => [
+      ...this.dependents.of(each),
+      ...this.relays.of(each).flatMap((relay) => this.implied.get(relay)?.targets ?? []),
+    ]);
+    return [...fed, ...implied];
+  }
+
+  /** Returns what the object implies now, and what it did before. */
+  private imply(join: string, source: Source, object: KubeObject | undefined): string[] {
+    const before = this.implied.get(join);
+    const targets = [(object && source.implies?.(object)) ?? []].flat().map(keyOf);
+    const joins = object && targets.length > 0 ? this.joinsOf(object, source) : [];
+    this.relays.move(join, before?.joins ?? [], joins);
+    if (targets.length > 0) this.implied.set(join, { targets, joins });
     else this.implied.delete(join);
-    const fed = [join, `${position} ${name.namespace}/`].flatMap((each) => {
-      const linked = this.dependents.get(each) ?? [];
-      return typeof linked === "string" ? [linked] : [...linked];
-    });
-    return implied ? [...fed, keyOf(implied)] : fed;
+    return [...new Set([...targets, ...(before?.targets ?? [])])];
   }
 }
 

@@ -34,8 +34,10 @@ export type Source<S = unknown, T = unknown> = Watch<S> & {
   namespaceOf?(target: Live<T>): string | undefined;
   /** What the rule reads of it never changes, so it is not watched. */
   immutable?: boolean;
-  /** A target that should exist because of this object. Declaring it lets the rule create targets. */
-  implies?(source: Live<S>): Name | undefined;
+  /** The targets that should exist because of this object. Declaring it lets the rule create targets. */
+  implies?(source: Live<S>): Name | readonly Name[] | undefined;
+  /** A source with `implies`. `of` and `namespaceOf` are then given its objects, and this one feeds what those imply. */
+  via?: Source;
 };
 
 type Part<T> = Partial<Omit<T, keyof KubeObject>> & Fields;
@@ -49,6 +51,25 @@ export type Wish<T = unknown> = ({ fields: Part<T> } | { add: Part<T> } | { defa
   /** What must be absent, whoever set it. Each is within the rule's `retires`. */
   retire?: readonly Path[];
   warnings?: readonly string[];
+  /** The target is the rule's own making. It is noted as that, and is deleted once a wish for it has no `creation`. */
+  creation?: Creation;
+  /** What it was created for is gone, so the brake does not count its deletion. */
+  orphaned?: boolean;
+  /** If the rule created it, it is left as it is, and not deleted. */
+  spared?: boolean;
+  /** The rule has nothing to do with it. Once nothing of ours is left there, it is no target. */
+  unmatched?: boolean;
+};
+
+export type Creation = {
+  /** What it is created for. The note keeps this text. */
+  for: string;
+  /** Never update it. */
+  once?: boolean;
+  /** Never delete it. */
+  keep?: boolean;
+  /** Put the fields in an object of that name that we did not create, which is otherwise an error. */
+  adopt?: boolean;
 };
 
 export type Want<T = unknown> =
@@ -66,8 +87,12 @@ export type Read = <S>(source: Watch<S>, name?: Name) => Promise<Live<S> | undef
 
 /** What `want` reads with. */
 export type Reads = Read & {
-  /** Every object of the source that this target depends on and that exists, sorted by name. */
-  all<S>(source: Watch<S>): Promise<Live<S>[]>;
+  /** Every object of the source that exists and that this target depends on, or the given object of its `via`, by name. */
+  all<S>(source: Watch<S>, via?: KubeObject): Promise<Live<S>[]>;
+  /** The object as it would be without this field manager: its fields gone, and what it displaced put back. */
+  withoutOurs(object: KubeObject): Promise<KubeObject>;
+  /** Runs long synchronous work, so that other targets, functions and requests get their turns in between. */
+  inTurn<R>(work: () => R): Promise<R>;
 };
 
 export type Rule<T = unknown> = {
@@ -83,6 +108,14 @@ export type Rule<T = unknown> = {
   expects?: readonly Name[];
   /** It reads a Secret, and vouches that nothing it returns or throws is secret, so its reports need hide nothing. */
   discreet?: boolean;
+  /** Its reports hide every value, as they do when it reads a Secret's data. */
+  secretive?: boolean;
+  /** It reads what it writes, so what it displaces is noted whatever `onRelease` says. */
+  reflexive?: boolean;
+  /** Whether an object of the target's kind may be a target, by its metadata. One that is not costs nothing. */
+  concerns?(object: KubeObject): boolean;
+  /** Delete a target that the rule created and no longer wants. Without this, it is left as it is. */
+  deleteCreated?: boolean;
   /** Delete a target that holds nothing once our fields are gone. */
   deleteWhenEmpty?: boolean;
   /** What the target should hold now. One that is yet to be created has its name and no `uid`. */
@@ -93,6 +126,44 @@ export type Rule<T = unknown> = {
   release?(target: Live<T>, read: Reads): Want<T> | Promise<Want<T>>;
 };
 
+/** Where rules may have written: a kind, a part of its objects, and paths in those. */
+export type Footprint = Pick<Kind, "apiVersion" | "kind"> & {
+  namespace?: string;
+  names?: readonly string[];
+  paths: readonly Path[];
+  creates?: boolean;
+};
+
+/** How a section writes. */
+export type Terms = {
+  mode: "enforce" | "observe" | "release";
+  onConflict: "force" | "yield";
+  onRelease: "remove" | "restore";
+  maxRemovals: number | "unlimited";
+};
+
+export type Instances = {
+  /** A namespaced custom resource with a status subresource. */
+  kind: Kind;
+  /** Each one acts as the service account of this name in its own namespace. */
+  account: string;
+  /** Throws a `SpecError`, but never for one that is being deleted. */
+  compile(object: KubeObject, context: InstanceContext): Promise<Compiled>;
+};
+
+export type InstanceContext = {
+  fieldManager: string;
+  /** The mode of the function's own section, which overrules an instance's `enforce`. */
+  mode: Terms["mode"];
+  /** Where earlier versions may have written. The rules must release what is no longer wanted there. */
+  recorded: readonly Footprint[] | undefined;
+  /** The kind with its plural and scope, or `undefined` if that is not known. */
+  served(kind: Kind): Promise<Kind | undefined>;
+};
+
+/** `footprints` are those of what it wants now. */
+export type Compiled = Terms & { rules: Rule[]; footprints: Footprint[] };
+
 export type FunctionDefinition<S = unknown> = {
   /** In kebab-case. Its settings section and its entry point are the same name in camelCase. */
   name: string;
@@ -101,6 +172,8 @@ export type FunctionDefinition<S = unknown> = {
   faults?(settings: S, context: { settingsMap: Name }): Iterable<Problem>;
   /** What is allowed, and is probably a mistake. */
   doubts?(settings: S): Iterable<Problem>;
+  /** Objects in the cluster, each of which is a section of its own. */
+  instances?: Instances;
   /** In order: one rule's target may be a later rule's source. */
   rules(settings: S, context: { fieldManager: string }): readonly Rule[];
 };

@@ -1,6 +1,6 @@
 /** What follows from a rule's declarations alone. */
 import type { Collection, View } from "../kube/client.js";
-import { keyOf, type Name, type Ref, sameKind } from "../kube/objects.js";
+import { groupOf, type Kind, keyOf, type Name, type Ref, sameKind } from "../kube/objects.js";
 import { isMetadata, type Path } from "../merge/paths.js";
 import { pathAsStored } from "../merge/string-data.js";
 import { onceFor } from "../support/memo.js";
@@ -77,4 +77,16 @@ export function mustExist(rule: Rule, name: Name): boolean {
 
 export function isExpected(rule: Rule, name: Name): boolean {
   return rule.expects?.some((expected) => keyOf(expected) === keyOf(name)) ?? false;
+}
+
+/** Deleting one of these destroys much more than itself. */
+const NEVER_DELETED = [
+  " Namespace",
+  " PersistentVolume",
+  " PersistentVolumeClaim",
+  "apiextensions.k8s.io CustomResourceDefinition",
+];
+
+export function mayBeDeleted({ apiVersion, kind }: Kind): boolean {
+  return !NEVER_DELETED.includes(`${groupOf(apiVersion)} ${kind}`);
 }

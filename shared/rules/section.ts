@@ -1,12 +1,12 @@
 import * as z from "zod/mini";
-import type { Ref } from "../kube/objects.js";
+import { describe, type Ref } from "../kube/objects.js";
 import { problemAt, problemIn, readNode } from "../support/yaml-read.js";
 import type { YamlNode } from "../support/yaml-tree.js";
 import { doubtsIn } from "./doubts.js";
-import type { FunctionDefinition, Rule } from "./rule.js";
+import type { FunctionDefinition, Rule, Terms } from "./rule.js";
 import { problemInRules } from "./rule-check.js";
 
-const everySection = z.object({
+export const everySection = z.object({
   mode: z._default(z.enum(["enforce", "observe", "release"]), "enforce"),
   onConflict: z._default(z.enum(["force", "yield"]), "force"),
   onRelease: z._default(z.enum(["remove", "restore"]), "remove"),
@@ -23,9 +23,11 @@ const everySection = z.object({
 });
 export const COMMON_KEYS = Object.keys(everySection.shape);
 
-/** One function's settings, and the rules that they give. */
-export type Section = Required<z.infer<typeof everySection>> & {
+/** One function's settings, or one of its instances, and the rules that they give. */
+export type Section = Terms & {
   definition: FunctionDefinition;
+  instance?: Ref;
+  fieldManager: string;
   /** Changes with what the section says, and not with its comments, its layout or the other sections. */
   revision: string;
   values: unknown;
@@ -52,6 +54,14 @@ export function readSection(
     everySection,
     place,
   );
+  const own =
+    definition.instances &&
+    node.type === "map" &&
+    COMMON_KEYS.find((key) => key !== "mode" && node.entries.has(key));
+  if (own) {
+    const problem = `has no effect here, since each ${definition.instances?.kind.kind} has its own`;
+    throw problemIn(node, place, { path: [own], problem });
+  }
   const values = readNode(only(false), definition.settings, { ...place, siblings: COMMON_KEYS });
   const [fault] = definition.faults?.(values, { settingsMap }) ?? [];
   if (fault) throw problemIn(node, place, fault);
@@ -71,4 +81,19 @@ export function readSection(
 /** The most removals that the section allows, or `undefined` if it has no brake. */
 export function removalLimitOf({ mode, maxRemovals }: Section): number | undefined {
   return mode === "release" || maxRemovals === "unlimited" ? undefined : maxRemovals;
+}
+
+/** For people: `namespace-metadata`, or `Graft shop/labels`. */
+export function titleOf({ definition, instance }: Section): string {
+  return instance ? describe(instance) : definition.name;
+}
+
+export function approvalOf({ definition: { name }, instance }: Section): string {
+  return `kubegraft approve ${instance ? `${name}/${instance.name} -n ${instance.namespace}` : name}`;
+}
+
+/** What a person can do about removals that are held. */
+export function adviceOnHold(section: Section): string {
+  const { instance } = section;
+  return `mend the ${instance?.kind ?? "settings"}, or let them go with: ${approvalOf(section)}`;
 }

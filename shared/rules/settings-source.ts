@@ -10,6 +10,8 @@ import { parseSettings, type Settings, USUAL_SETTINGS, whole } from "./settings.
 
 export const SETTINGS_KEY = "config.yaml";
 
+export class NoSettingsError extends InputError {}
+
 /** `ref` is the settings ConfigMap. A `file` is read in its place. */
 export type SettingsPlace = { ref: Ref; file?: string; otherSections?: readonly string[] };
 
@@ -24,6 +26,8 @@ export async function readSettingsFile(
 
 /** A file may hold the settings, or their ConfigMap as `kubectl get -o yaml` prints it, alone or in a List. */
 function unwrapped(text: string, where: string): { text: string; where: string; paused: boolean } {
+  if (/^kind: ["']?Graft\b/m.test(text))
+    throw new InputError(`${where} holds a Graft, and not the settings; pass it with -f`);
   const root = text.includes("apiVersion") ? parseDocument(text, where) : undefined;
   const document = root && toValue(root);
   if (fieldOf(document, "apiVersion") === undefined) return { text, where, paused: false };
@@ -80,7 +84,7 @@ export class SettingsSource {
   from(configMap: Live<{ data?: Record<string, string> }> | undefined): Settings {
     const where = describe(this.ref);
     if (!configMap)
-      throw new InputError(`no settings: ${where} does not exist; create it, or pass --config FILE`);
+      throw new NoSettingsError(`no settings: ${where} does not exist; create it, or pass --config FILE`);
     const text = configMap.data?.[SETTINGS_KEY];
     if (text === undefined) throw new InputError(`no settings: ${where} has no key ${SETTINGS_KEY}`);
     const { uid, managedFields = [] } = configMap.metadata;

@@ -8,7 +8,17 @@ import { didYouMean, isSlip } from "../support/suggest.js";
 import { paths } from "./rule-check.js";
 
 const PARTS = ["fields", "add", "defaults"];
-const KEYS = [...PARTS, "retire", "warnings", "keep", "reject"];
+const KEYS = [
+  ...PARTS,
+  "retire",
+  "warnings",
+  "keep",
+  "reject",
+  "creation",
+  "orphaned",
+  "spared",
+  "unmatched",
+];
 const MOST_LEVELS = 100;
 
 /** Throws an `InputError` that says what is wrong, and where. */

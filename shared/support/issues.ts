@@ -4,16 +4,20 @@ import { safeParse } from "zod/v4/core";
 import { quoted } from "./display.js";
 
 export type Problem = { path: (string | number)[]; problem: string };
-export type Checked<T> = { ok: true; data: T } | ({ ok: false } & Problem);
+/** `key` is an unknown key of the map at `path`. */
+export type Checked<T> = { ok: true; data: T } | ({ ok: false; key?: string } & Problem);
 
 /** The parsed value, or the first thing that is wrong with it. */
 export function checked<S extends core.$ZodType>(schema: S, value: unknown): Checked<core.output<S>> {
   const result = safeParse(schema, value, { error: describeIssue });
   if (result.success) return { ok: true, data: result.data };
-  const [issue] = result.error.issues;
+  // A misspelled key is also why the right one is missing.
+  const unknown = result.error.issues.find((each) => each.code === "unrecognized_keys");
+  const issue = unknown ?? result.error.issues[0];
   const message = issue?.code === "invalid_key" ? issue.issues[0]?.message : issue?.message;
   return {
     ok: false,
+    key: unknown?.keys[0],
     path: issue?.path.filter((step) => typeof step !== "symbol") ?? [],
     problem: message ?? "is not valid",
   };

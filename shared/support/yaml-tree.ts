@@ -18,11 +18,14 @@ import { quoted } from "./display.js";
 import { InputError } from "./errors.js";
 import { MIB, tooLarge } from "./files.js";
 
-export type YamlNode = { line: number; size: number; depth: number } & (
-  | { type: "scalar"; value: unknown; typed: string }
+/** `offset` counts in the text as `normalized` gives it. A `plain` scalar has no quotes and no tag. */
+export type YamlNode = { line: number; offset?: number; size: number; depth: number } & (
+  | { type: "scalar"; value: unknown; typed: string; plain?: boolean }
   | { type: "list"; items: YamlNode[] }
-  | { type: "map"; entries: Map<string, { line: number; node: YamlNode }> }
+  | { type: "map"; entries: Map<string, Entry> }
 );
+
+type Entry = { line: number; offset?: number; node: YamlNode };
 
 export type YamlLimits = { bytes: number; levels: number; values: number };
 
@@ -33,10 +36,14 @@ export function yamlError(where: string, line: number, problem: string): InputEr
   return new InputError(`${where} line ${line}: ${problem}`);
 }
 
+export function normalized(text: string): string {
+  return text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+}
+
 /** The documents that have content. */
 export function parseDocuments(text: string, where: string, limits = YAML_LIMITS): YamlNode[] {
   if (Buffer.byteLength(text) > limits.bytes) throw tooLarge(where, limits.bytes);
-  const source = text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+  const source = normalized(text);
   const reader = new TreeReader(where, limits);
   const documents: YamlNode[] = [];
   for (const document of reader.composer(source).compose(reader.tokens(source))) {
@@ -157,20 +164,27 @@ class TreeReader {
     const { line } = this.lines.linePos(offset);
     if (isSeq(source)) {
       const items = source.items.map((item) => this.node(item, offset));
-      return { type: "list", line, items, ...measure(items) };
+      return { type: "list", line, offset, items, ...measure(items) };
     }
     if (isMap(source)) {
       const entries = this.entries(source.items, offset);
-      return { type: "map", line, entries, ...measure([...entries.values()].map(({ node }) => node)) };
+      return {
+        type: "map",
+        line,
+        offset,
+        entries,
+        ...measure([...entries.values()].map(({ node }) => node)),
+      };
     }
     const value = isScalar(source) ? source.value : null;
     const typed = isScalar(source) ? (source.source ?? "") : "";
     // A long text counts as many values, so that aliases cannot multiply it either.
-    return { type: "scalar", line, value, typed, size: 1 + (typed.length >> 6), depth: 0 };
+    const plain = isScalar(source) && source.type === "PLAIN" && !source.tag;
+    return { type: "scalar", line, offset, value, typed, plain, size: 1 + (typed.length >> 6), depth: 0 };
   }
 
   private entries(pairs: { key: unknown; value: unknown }[], offset: number) {
-    const entries = new Map<string, { line: number; node: YamlNode }>();
+    const entries = new Map<string, Entry>();
     const merged: YamlNode[] = [];
     for (const pair of pairs) {
       const key = this.node(pair.key, offset);
@@ -182,7 +196,7 @@ class TreeReader {
           "a key must be plain text; if this is a template such as {{ x }}, fill it in or quote it",
         );
       if (entries.has(key.typed)) throw yamlError(this.where, key.line, `duplicate key ${quoted(key.typed)}`);
-      if (key.typed !== "<<") entries.set(key.typed, { line: key.line, node });
+      if (key.typed !== "<<") entries.set(key.typed, { line: key.line, offset: key.offset, node });
       else for (const map of node.type === "list" ? node.items : [node]) merged.push(map);
     }
     this.mergedValues += measure(merged).size - 1;

@@ -1,9 +1,10 @@
-import { Engine } from "../../../shared/engine/engine.js";
+import type { Engine } from "../../../shared/engine/engine.js";
 import { MOST_APPROVED } from "../../../shared/engine/ledger.js";
 import { Preview } from "../../../shared/engine/preview.js";
-import { idOf } from "../../../shared/kube/objects.js";
+import { describe, idOf, refTo } from "../../../shared/kube/objects.js";
+import { hasInstances, type Parent } from "../../../shared/rules/instances.js";
 import { camelCase } from "../../../shared/rules/rule.js";
-import { removalLimitOf } from "../../../shared/rules/section.js";
+import { removalLimitOf, titleOf } from "../../../shared/rules/section.js";
 import { sectionIn } from "../../../shared/rules/settings.js";
 import { counted } from "../../../shared/support/display.js";
 import { InputError } from "../../../shared/support/errors.js";
@@ -13,21 +14,35 @@ import type { OutputOptions } from "../options.js";
 import { printJson, printReport } from "../render.js";
 
 /** Shows what a function's targets would lose now, and lets just that go. */
-export async function approve(typed: string, options: ConnectOptions & OutputOptions): Promise<void> {
-  const { name } = functionNamed(typed, await loadFunctions(options));
-  const { client, settings, loaded } = await connectAndLoad(options, (all) => sectionIn(all, name));
-  const section = sectionIn(loaded, name);
-  if (!section) throw new InputError(`${name} is off: the settings have no ${camelCase(name)} section`);
+export async function approve(
+  typed: string,
+  options: ConnectOptions & OutputOptions & { namespace?: string },
+): Promise<void> {
+  const [, ofFunction = "", ofInstance] = /^([^/]*)(?:\/(.*))?$/s.exec(typed) ?? [];
+  const { name, instances } = functionNamed(
+    ofFunction.replace(/^[Gg]rafts?(\.kubegraft\.dev)?$/, "graft"),
+    await loadFunctions(options),
+  );
+  if (Boolean(instances) !== Boolean(ofInstance))
+    throw new InputError(`give it as: kubegraft approve ${name}${instances ? "/NAME -n NAMESPACE" : ""}`);
+  const { engine, loaded } = await connectAndLoad(options, (all) => sectionIn(all, name));
+  const parent = sectionIn(loaded, name);
+  if (!parent) throw new InputError(`${name} is off: the settings have no ${camelCase(name)} section`);
+  const section = hasInstances(parent)
+    ? await instanceNamed(engine, parent, ofInstance ?? "", options.namespace)
+    : parent;
   if (section.mode !== "enforce" || removalLimitOf(section) === undefined)
-    throw new InputError(`${name} has nothing to approve: a brake needs maxRemovals, and mode: enforce`);
+    throw new InputError(
+      `${titleOf(section)} has nothing to approve: a brake needs maxRemovals, and mode: enforce`,
+    );
 
-  const [engine, preview] = [new Engine(client, settings), new Preview()];
-  const { results, ...report } = await engine.sweep(name, { preview });
+  const preview = new Preview();
+  const { results, ...report } = await engine.sweep(name, { preview, instance: section.instance });
   const failure = results.find(
-    ({ outcome, reason }) => outcome === "failed" || /\(HTTP 403\)$/.test(reason ?? ""),
+    ({ outcome, reason }) => outcome === "failed" || (!instances && /\(HTTP 403\)$/.test(reason ?? "")),
   );
   if (failure) throw new Error(`nothing is approved, since not all could be read: ${failure.reason}`);
-  const losses = preview.lossesOf(name).slice(0, MOST_APPROVED);
+  const losses = preview.lossesOf(titleOf(section)).slice(0, MOST_APPROVED);
   const losing = new Set(losses.map(({ target }) => idOf(target)));
   const going = { ...report, results: results.filter(({ target }) => losing.has(idOf(target))) };
   if (options.output === "json") printJson(going);
@@ -39,6 +54,22 @@ export async function approve(typed: string, options: ConnectOptions & OutputOpt
       ? "Nothing would be removed now. The brake is reset."
       : `Approved for ${counted(losses.length, "target")}. A running kubegraft does it now; otherwise, sweep within ten minutes.`;
   console.error(said);
-  if (losses.length < preview.lossesOf(name).length)
+  if (losses.length < preview.lossesOf(titleOf(section)).length)
     console.error("That is the most for one approval. Approve again for the rest.");
+}
+
+async function instanceNamed(
+  { client, instances }: Engine,
+  parent: Parent,
+  name: string,
+  namespace?: string,
+) {
+  const ref = refTo(parent.definition.instances.kind, {
+    name,
+    namespace: namespace ?? (await client.credentials.get()).namespace,
+  });
+  const object = await instances.get(parent, ref);
+  if (!object)
+    throw new InputError(`${describe(ref)} does not exist${namespace ? "" : "; give its namespace with -n"}`);
+  return instances.sectionOf(parent, object);
 }

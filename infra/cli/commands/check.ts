@@ -1,29 +1,50 @@
+import { keyOf } from "../../../shared/kube/objects.js";
+import type { Section } from "../../../shared/rules/section.js";
 import { readSettingsFile } from "../../../shared/rules/settings-source.js";
 import { printable } from "../../../shared/support/display.js";
+import { InputError } from "../../../shared/support/errors.js";
 import { fileLabel } from "../../../shared/support/files.js";
 import { settingsPlace } from "../../hosts/environment.js";
 import { type FunctionsOption, loadFunctions } from "../load-functions.js";
-import type { OutputOptions } from "../options.js";
+import type { GraftOptions, OutputOptions } from "../options.js";
 import { printDoubts, printJson } from "../render.js";
 
-export async function check(file: string, options: OutputOptions & FunctionsOption): Promise<void> {
-  const settings = await readSettingsFile(file, await loadFunctions(options), settingsPlace());
-  const { sections } = settings;
-  printDoubts(settings);
-  const functions = [...sections].map(
-    ([name, { mode, onConflict, onRelease, maxRemovals, fieldManager, values }]) => ({
-      function: name,
-      mode,
-      onConflict,
-      onRelease,
-      maxRemovals,
-      fieldManager,
-      settings: values,
-    }),
-  );
-  if (options.output === "json") return printJson(functions);
-  console.log(
-    `${printable(fileLabel(file))} is valid${functions.length > 0 ? "" : ", and turns no function on"}`,
-  );
-  for (const each of functions) console.log(`  ${each.function}: ${each.mode}, as ${each.fieldManager}`);
+export async function check(
+  file: string | undefined,
+  options: OutputOptions & FunctionsOption & GraftOptions,
+): Promise<void> {
+  if (!file && !options.filename) throw new InputError("give a settings file, or Grafts with -f FILE");
+  const valid = new Map<string, Section[]>();
+  if (file) {
+    const settings = await readSettingsFile(file, await loadFunctions(options), settingsPlace());
+    printDoubts(settings);
+    valid.set(fileLabel(file), [...settings.sections.values()]);
+  }
+  const grafts = options.filename
+    ? await (await import("../graft-files.js")).readGrafts(options.filename)
+    : [];
+  for (const { where, section } of grafts) valid.set(where, [...(valid.get(where) ?? []), section]);
+
+  if (options.output === "json") return printJson([...valid.values()].flat().map(summaryOf));
+  for (const [where, sections] of valid) {
+    console.log(`${printable(where)} is valid${sections.length > 0 ? "" : ", and turns no function on"}`);
+    for (const each of sections.map(summaryOf))
+      console.log(
+        `  ${[each.function, each.instance ?? []].flat().join(" ")}: ${each.mode}, as ${each.fieldManager}`,
+      );
+  }
+}
+
+function summaryOf({
+  definition,
+  instance,
+  mode,
+  onConflict,
+  onRelease,
+  maxRemovals,
+  fieldManager,
+  values,
+}: Section) {
+  const named = { function: definition.name, instance: instance && keyOf(instance) };
+  return { ...named, mode, onConflict, onRelease, maxRemovals, fieldManager, settings: values };
 }

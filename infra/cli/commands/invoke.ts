@@ -1,11 +1,10 @@
 import { safeParse } from "zod/v4/core";
 import { ADMISSIONS } from "../../../functions/index.js";
-import { Engine } from "../../../shared/engine/engine.js";
 import { Preview } from "../../../shared/engine/preview.js";
 import type { Report } from "../../../shared/engine/report.js";
 import { type Payload, readPayload } from "../../../shared/events/payload.js";
 import { reportIn } from "../../../shared/events/report-schema.js";
-import { describe } from "../../../shared/kube/objects.js";
+import { describe, keyOf } from "../../../shared/kube/objects.js";
 import type { FunctionDefinition } from "../../../shared/rules/rule.js";
 import { watchesOf } from "../../../shared/rules/scope.js";
 import { sectionIn } from "../../../shared/rules/settings.js";
@@ -26,6 +25,8 @@ export type InvokeOptions = ConnectOptions &
 export async function invoke(typed: string, subject: string, options: InvokeOptions): Promise<void> {
   const definition = functionNamed(typed, [...(await loadFunctions(options)), ...ADMISSIONS]);
   if (options.tokenFile && !options.url) throw new InputError("--token-file goes with --url");
+  if (options.filename && options.url)
+    throw new InputError("-f does not go with --url, which runs the cluster's Grafts");
   if ("concerns" in definition) {
     if (options.url)
       throw new InputError(`${definition.name} has no --url; try it with kubectl create --dry-run=server`);
@@ -45,7 +46,7 @@ async function locally(
   event: Payload | string,
   options: InvokeOptions,
 ): Promise<Report> {
-  const { client, settings, loaded } = await connectAndLoad(options, (all) => sectionIn(all, name));
+  const { client, engine, loaded } = await connectAndLoad(options, (all) => sectionIn(all, name));
   const known = watchesOf(loaded.sections.get(name)?.rules ?? []);
   const trigger =
     typeof event === "string"
@@ -53,7 +54,7 @@ async function locally(
       : event;
   if (options.dryRun) notePaused(loaded);
   noteObserving(loaded.sections.get(name));
-  const report = await new Engine(client, settings).invoke(name, trigger, {
+  const report = await engine.invoke(name, trigger, {
     preview: options.dryRun ? new Preview() : undefined,
   });
   if (report.results.length === 0)
@@ -81,7 +82,7 @@ async function remotely(
     typeof event === "string"
       ? (await resolveObject(event, { ...options, client: clientFor(options), known })).ref
       : event.type === "targets"
-        ? { targets: event.refs }
+        ? { targets: event.refs, instance: event.instance && keyOf(event.instance) }
         : event.refs;
 
   const answer = await postJson(url, body, {

@@ -1,17 +1,25 @@
-import { stringify } from "yaml";
 import { ADMISSIONS } from "../../../functions/index.js";
-import { grantsFor } from "../../../shared/rules/grants.js";
+import { grantsFor, grantsOfAccount } from "../../../shared/rules/grants.js";
 import { readSettingsFile } from "../../../shared/rules/settings-source.js";
 import { settingsPlace } from "../../hosts/environment.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import { loadFunctions } from "../load-functions.js";
 import type { OutputOptions } from "../options.js";
-import { printJson } from "../render.js";
-import { rbacManifests } from "../roles.js";
+import { printObjects } from "../render-objects.js";
+import { accountManifests, rbacManifests } from "../roles.js";
 
 export type RbacOptions = ConnectOptions & OutputOptions & { gcpProject?: string; allInOne?: boolean };
 
 export async function rbac(options: RbacOptions): Promise<void> {
+  const { filename, config } = options;
+  const grafts = filename ? await (await import("../graft-files.js")).readGrafts(filename) : [];
+  const accounts = accountManifests(
+    grafts.map(({ section }) => ({ ...section, grants: grantsOfAccount(section) })),
+  );
+  printObjects([...(filename && !config ? [] : await ownManifests(options)), ...accounts], options);
+}
+
+async function ownManifests(options: RbacOptions): Promise<object[]> {
   const place = settingsPlace(options.config);
   const { file, ref: home } = place;
   const settings = file
@@ -22,13 +30,5 @@ export async function rbac(options: RbacOptions): Promise<void> {
     namespace: home.namespace ?? "default",
     webhooks: ADMISSIONS.map(({ name }) => name),
   };
-  const items = rbacManifests(grantsFor(settings, home, ADMISSIONS), subjects);
-  if (options.output === "json") return printJson({ apiVersion: "v1", kind: "List", items });
-  // kubectl reads YAML 1.1, in which a name such as `on` needs quotes.
-  console.log(
-    items
-      .map((item) => stringify(item, { version: "1.1" }))
-      .join("---\n")
-      .trimEnd(),
-  );
+  return rbacManifests(grantsFor(settings, home, ADMISSIONS), subjects);
 }

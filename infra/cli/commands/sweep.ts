@@ -1,5 +1,4 @@
 /** `run --once` and `diff`: one pass over every target, for real or as a preview. */
-import { Engine } from "../../../shared/engine/engine.js";
 import { Preview } from "../../../shared/engine/preview.js";
 import { isWrite, type Report } from "../../../shared/engine/report.js";
 import { removalLimitOf } from "../../../shared/rules/section.js";
@@ -15,6 +14,7 @@ import {
   printRemovals,
   printReport,
 } from "../render.js";
+import { sweepsOf } from "../sweeps.js";
 
 export type SweepOptions = ConnectOptions & OutputOptions & { approve?: boolean };
 
@@ -32,31 +32,29 @@ export async function diff(options: SweepOptions): Promise<void> {
 }
 
 async function sweep(options: SweepOptions, preview?: Preview): Promise<Report[]> {
-  const { client, settings, loaded } = await connectAndLoad(options);
-  const engine = new Engine(client, settings);
+  const { engine, loaded } = await connectAndLoad(options);
   const reports: Report[] = [];
   if (loaded.sections.size === 0) console.error("No function is on: the settings have no section.");
   printDoubts(loaded);
   if (preview) notePaused(loaded);
-  for (const [name, section] of loaded.sections) {
+  for await (const { name, instance, title, section } of sweepsOf(engine, loaded)) {
     noteObserving(section);
-    showProgress(`${name}: listing`);
+    showProgress(`${title}: listing`);
     const report = await engine.sweep(name, {
+      instance,
       preview,
       approved: options.approve,
-      progress: (done, found) => showProgress(`${name}: ${done} of ${found}`),
+      progress: (done, found) => showProgress(`${title}: ${done} of ${found}`),
     });
     showProgress("");
     if (options.output === "text") printReport(report, { brief: true });
-    if (options.output === "text" && preview && report.results.some(isWrite)) printRemovals(report, section);
-    const braked = section.mode === "enforce" && removalLimitOf(section) !== undefined;
+    if (options.output === "text" && preview && section && report.results.some(isWrite))
+      printRemovals(report, section);
+    const braked = section?.mode === "enforce" && removalLimitOf(section) !== undefined;
     // What was held has gone, so the hold is over.
-    if (
-      options.approve &&
-      braked &&
-      !loaded.paused &&
-      !report.results.some(({ outcome }) => outcome === "failed")
-    )
+    const isDone = !loaded.paused && !report.results.some(({ outcome }) => outcome === "failed");
+    // An instance that was being deleted has gone with its brake.
+    if (options.approve && braked && isDone && (!instance || (await engine.isTripped(section))))
       await engine.approve(section, []);
     reports.push(report);
   }

@@ -13,7 +13,12 @@ export async function types(
   if (out && files.some((file) => resolve(file) === resolve(out)))
     throw new InputError(`--out would overwrite the CRD file ${out}`);
   const text = await generateTypes((await Promise.all(files.map(readCrdFile))).flat());
-  if (!out) return void process.stdout.write(text);
+  if (out) await saveGenerated(out, text, check);
+  else process.stdout.write(text);
+}
+
+/** With `check`, it writes nothing, and throws if the file differs. */
+export async function saveGenerated(out: string, text: string, check = false): Promise<void> {
   if (check) {
     // Git may have checked it out with CRLF.
     const saved = await readFile(out, "utf8").then(

@@ -36,6 +36,18 @@
     {{- include "kubegraft.grant" (concat (list $own $ledger "get") (ternary (list "create" "patch") list (eq $function.mode "enforce"))) -}}
     {{- include "kubegraft.grant" (list $bridge $ledger "list" "watch") -}}
   {{- end -}}
+  {{- if eq $name "graft" -}}
+    {{- $grafts := dict "group" "kubegraft.dev" "resource" "grafts" -}}
+    {{- $account := dict "resource" "serviceaccounts" "names" (list "graft") -}}
+    {{- include "kubegraft.grant" (list $own $grafts "get" "list" "patch") -}}
+    {{- include "kubegraft.grant" (list $own (dict "group" "kubegraft.dev" "resource" "grafts/status") "patch") -}}
+    {{- include "kubegraft.grant" (list $own (dict "resource" "namespaces") "get" "list" "watch") -}}
+    {{- include "kubegraft.grant" (list $own $account "impersonate") -}}
+    {{- include "kubegraft.grantEvents" (list $own $grafts) -}}
+    {{- include "kubegraft.grant" (list $bridge $grafts "list" "watch") -}}
+    {{- include "kubegraft.grant" (list $bridge (dict "resource" "namespaces") "list" "watch") -}}
+    {{- include "kubegraft.grant" (list $bridge $account "impersonate") -}}
+  {{- end -}}
   {{- range $function.rules -}}
     {{- include "kubegraft.grant" (list $own .target "get" "list") -}}
     {{- include "kubegraft.grant" (list $bridge .target "list" "watch") -}}

@@ -62,6 +62,9 @@ This repeats the declarations in functions/. A test holds the roles made from it
       {{- $_ := set $functions "tls-inject" (dict "reads" (list $record $namespaces)) -}}
     {{- end -}}
 
+  {{- else if eq $key "graft" -}}
+    {{- /* Each Graft acts as an account with roles of its own. */ -}}
+
   {{- else if $.Values.rbac.create -}}
     {{- fail (printf "settings.%s is not a built-in function's section: check its spelling, or for a function of your own set rbac.create=false" $key) -}}
   {{- end -}}

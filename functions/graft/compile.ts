@@ -1,0 +1,142 @@
+/** From a Graft to ordinary rules. */
+import { ANNOTATIONS, LABELS } from "../../shared/kube/metadata-keys.js";
+import { type Kind, type KubeObject, NAMESPACE, SECRET, sameKind } from "../../shared/kube/objects.js";
+import { fieldOf, overlap, type Path, startsWith } from "../../shared/merge/paths.js";
+import { pathAsStored } from "../../shared/merge/string-data.js";
+import { merged } from "../../shared/rules/footprints.js";
+import type { Compiled, Footprint, InstanceContext, Terms, Watch } from "../../shared/rules/rule.js";
+import { SpecError } from "../../shared/support/errors.js";
+import { type Area, areasOf, type Graft, namespacePathsOf, pathsUnder, readsOf } from "./graft.js";
+import { isNamespaced } from "./kinds.js";
+import { footprintOf } from "./maker.js";
+import { inverseOf } from "./naming.js";
+import { type Program, readProgram } from "./program.js";
+import { releasingRule, ruleFor } from "./rule.js";
+import { TERMS } from "./spec.js";
+import { pathsIn } from "./template.js";
+import { literalIn } from "./text.js";
+
+const MOST_WATCHES = 1000;
+
+export async function compile(object: KubeObject, context: InstanceContext): Promise<Compiled> {
+  const [spec, leaving] = [fieldOf(object, "spec"), Boolean(object.metadata.deletionTimestamp)];
+  const terms = termsIn(spec, context.mode);
+  const program = leaving ? programIfValid(spec) : readProgram(spec);
+  const named = program
+    ? [...program.spec.match.kinds, ...[...program.sources, ...program.creations].map(({ kind }) => kind)]
+    : [];
+  const served = await servedAmong([...named, ...(context.recorded ?? [])], context);
+  // A kind that is no longer served has no objects left to release.
+  const recorded = context.recorded?.filter((each) => served(each).namespaced !== undefined);
+  const secret = [...named, ...(recorded ?? [])].some((kind) => sameKind(kind, SECRET));
+  const base = { namespace: object.metadata.namespace ?? "", manager: context.fieldManager, served, secret };
+  const releasing = (footprints: Footprint[]) => ({
+    ...terms,
+    footprints: [],
+    rules: merged(footprints).map((each) =>
+      releasingRule({ ...base, creations: program?.creations ?? [] }, each),
+    ),
+  });
+  if (!program || leaving) return releasing(recorded ?? []);
+
+  const placed = { ...program, ...base };
+  const all = areasOf(placed);
+  checkNamespaces(placed, all);
+  const paths = [...Object.values(program.parts).flatMap((part) => pathsIn(part)), ...program.remove];
+  const onMatched = all.map(({ apiVersion, kind, namespace, name }) => ({
+    apiVersion,
+    kind,
+    namespace,
+    names: name,
+    paths,
+  }));
+  const wanted = [
+    ...(paths.length > 0 ? onMatched : []),
+    ...all.flatMap((area) => program.creations.map((each) => footprintOf(placed, each, area))),
+  ];
+  const footprints = merged(recorded ? wanted : wanted.map(withAllKeys));
+  const reach = [...footprints, ...(recorded ?? [])];
+  if (terms.mode === "release") return releasing(reach);
+
+  const graft = { ...placed, reflexive: isReflexive(placed, all, reach) };
+  const matched = paths.length > 0 || !program.creations.every(hasSafeName) ? all : [];
+  const rules = merged([...(matched.length > 0 ? onMatched : []), ...reach]).map((each) =>
+    ruleFor(graft, each, { all, matched }),
+  );
+  if (rules.flatMap(({ sources = [] }) => sources).length > MOST_WATCHES)
+    throw new SpecError(["spec"], `needs over ${MOST_WATCHES} watches; split it into several Grafts`, "key");
+  return { ...terms, footprints, rules };
+}
+
+/** Read one by one, so that a Graft that is invalid elsewhere still keeps them when it is deleted. */
+function termsIn(spec: unknown, overall: Terms["mode"]): Terms {
+  const own = TERMS.mode.safeParse(fieldOf(spec, "mode")).data ?? "enforce";
+  return {
+    mode: own === "observe" || overall === "enforce" ? own : overall,
+    onConflict: TERMS.onConflict.safeParse(fieldOf(spec, "onConflict")).data ?? "force",
+    onRelease: TERMS.onRelease.safeParse(fieldOf(spec, "onRelease")).data ?? "restore",
+    maxRemovals: TERMS.maxRemovals.safeParse(fieldOf(spec, "maxRemovals")).data ?? 20,
+  };
+}
+
+function programIfValid(spec: unknown): Program | undefined {
+  try {
+    return readProgram(spec);
+  } catch (error) {
+    if (error instanceof SpecError) return undefined;
+    throw error;
+  }
+}
+
+/** One that is not served gets no scope, so that nothing is ever read under the plural that a Graft gives. */
+async function servedAmong(kinds: readonly Kind[], context: InstanceContext): Promise<Graft["served"]> {
+  const idOf = ({ apiVersion, kind }: Kind) => `${apiVersion} ${kind}`;
+  const known = new Map<string, Kind>();
+  for (const { apiVersion, kind, resource } of kinds) {
+    const given = { apiVersion, kind, resource };
+    if (!known.has(idOf(given))) known.set(idOf(given), (await context.served(given)) ?? given);
+  }
+  return (kind) => known.get(idOf(kind)) ?? kind;
+}
+
+function checkNamespaces({ sources, creations, served }: Omit<Graft, "reflexive">, areas: Area[]): void {
+  const homeless = areas.find((area) => !isNamespaced(area) && !sameKind(area, NAMESPACE));
+  const lost = [...sources, ...creations].find(
+    ({ kind, namespace }) => !namespace && isNamespaced(served(kind)),
+  );
+  if (homeless && lost)
+    throw new SpecError(lost.place, `needs a namespace, since a ${homeless.kind} has none to give it`, "key");
+}
+
+/** With no record of what an earlier form of the Graft wrote, any label or annotation may be one. */
+function withAllKeys(footprint: Footprint): Footprint {
+  return {
+    ...footprint,
+    paths: footprint.paths.map((path) => [LABELS, ANNOTATIONS].find((map) => startsWith(path, map)) ?? path),
+  };
+}
+
+/** Whether working out the name of what is created cannot fail. */
+function hasSafeName({ name, namespace }: Program["creations"][number]): boolean {
+  const isPlain =
+    literalIn(name) !== undefined || (name.parts.length === 1 && inverseOf(name, "name") !== undefined);
+  return isPlain && (!namespace || literalIn(namespace) !== undefined);
+}
+
+function isReflexive(graft: Omit<Graft, "reflexive">, areas: Area[], reach: Footprint[]): boolean {
+  const watches: Watch[] = [
+    ...areas,
+    { ...NAMESPACE, reads: readsOf(namespacePathsOf(graft)) },
+    ...graft.sources.map(({ kind, key }) => ({ ...kind, reads: readsOf(pathsUnder(graft, "sources", key)) })),
+  ];
+  const untilItem = (path: Path) =>
+    path.slice(
+      0,
+      [...path, "*"].findIndex((step) => step === "*" || typeof step === "object"),
+    );
+  return reach.some((footprint) => {
+    const written = footprint.paths.map((path) => untilItem(pathAsStored(footprint, path)));
+    const read = watches.filter((watch) => sameKind(watch, footprint)).flatMap(({ reads = [[]] }) => reads);
+    return written.some((path) => read.some((other) => overlap(path, other)));
+  });
+}

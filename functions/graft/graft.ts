@@ -1,0 +1,105 @@
+/** A Graft in its cluster: its program, with each kind's scope known. */
+import { type Kind, type KubeObject, NAMESPACE, sameKind } from "../../shared/kube/objects.js";
+import { pathsReadBy, selects } from "../../shared/kube/selectors.js";
+import { readNote } from "../../shared/merge/note.js";
+import type { Path } from "../../shared/merge/paths.js";
+import { released } from "../../shared/merge/plan.js";
+import { uniquePaths } from "../../shared/rules/footprints.js";
+import type { Watch } from "../../shared/rules/rule.js";
+import { matchesGlob } from "../../shared/support/glob.js";
+import { isNamespaced } from "./kinds.js";
+import { homeOf } from "./naming.js";
+import type { Program } from "./program.js";
+import type { Spec } from "./spec.js";
+
+export type Graft = Program & {
+  namespace: string;
+  manager: string;
+  /** It reads what it writes. */
+  reflexive: boolean;
+  /** The kind with its plural and scope, if those are known. */
+  served(kind: Kind): Kind;
+};
+
+/** A part of the objects that may match, which one watch can follow. All of them have the `home`, if there is one. */
+export type Area = Watch & { name?: string[]; home?: string };
+
+/** With more names than this, one wide watch is cheaper. */
+const MOST_WATCHED = 10;
+
+export function watchable(names: readonly (string | undefined)[] | undefined): string[] | undefined {
+  const plain = (names ?? []).flatMap((name) => (name === undefined || name.includes("*") ? [] : [name]));
+  return names?.length === plain.length && plain.length <= MOST_WATCHED ? [...new Set(plain)] : undefined;
+}
+
+/** As narrow as the spec allows, since the account needs rights for all of each. */
+export function areasOf(graft: Omit<Graft, "reflexive">): Area[] {
+  const { kinds, names, namespaces, selector } = graft.spec.match;
+  const distinct = kinds.filter((kind, index) => kinds.findIndex((other) => sameKind(other, kind)) === index);
+  return distinct.map(graft.served).flatMap((kind): Area[] => {
+    const own = [...pathsReadBy(selector ?? {}), ...pathsUnder(graft, "object")];
+    if (sameKind(kind, NAMESPACE)) {
+      const reads = readsOf([...own, ...namespacePathsOf(graft)]);
+      const named = watchable(names) ?? watchable(namespaces?.names);
+      return named?.map((home) => ({ ...kind, reads, name: [home], home })) ?? [{ ...kind, reads }];
+    }
+    const area = { ...kind, reads: readsOf(own), name: watchable(names) };
+    const homes = isNamespaced(kind)
+      ? namespaces
+        ? watchable(namespaces.names)
+        : [graft.namespace]
+      : undefined;
+    return homes?.map((home) => ({ ...area, namespace: home, home })) ?? [area];
+  });
+}
+
+/** What the expressions read under this variable. An empty path is all of it. */
+export function pathsUnder({ reads }: Program, ...variable: string[]): Path[] {
+  const within = reads.filter((path) => variable.every((step, depth) => (path[depth] ?? step) === step));
+  return within.map((path) => path.slice(variable.length));
+}
+
+export function namespacePathsOf(program: Program): Path[] {
+  return [
+    ...pathsReadBy(program.spec.match.namespaces?.selector ?? {}),
+    ...pathsUnder(program, "namespaceObject"),
+  ];
+}
+
+/** As a watch declares them. What an object is needs no reading. */
+export function readsOf(paths: Path[]): Path[] | undefined {
+  if (paths.some((path) => path.length === 0)) return undefined;
+  return uniquePaths(paths.filter(([first]) => first !== "kind" && first !== "apiVersion"));
+}
+
+export function isOurMaking({ manager }: Graft, object: KubeObject): boolean {
+  return readNote(object, manager).created !== undefined;
+}
+
+/** For routing, where the kind's schema is not at hand. */
+export function roughlyWithoutOurs({ reflexive, manager }: Graft, object: KubeObject): KubeObject {
+  return reflexive ? released(object, manager).object : object;
+}
+
+function isNamed(name: string, { names, exclude = [] }: Pick<Spec["match"], "names" | "exclude">): boolean {
+  const anyOf = (globs: string[]) => globs.some((glob) => matchesGlob(glob, name));
+  return (!names || anyOf(names)) && !anyOf(exclude);
+}
+
+/** Whether it matches as far as its own name and labels can tell. What the Graft created never does. */
+export function mayMatch(graft: Graft, object: KubeObject): boolean {
+  const { match } = graft.spec;
+  const { name, namespace = graft.namespace, labels } = object.metadata;
+  const home = homeOf(object);
+  const isPlaced = match.namespaces
+    ? home === undefined || isNamed(home, match.namespaces)
+    : namespace === graft.namespace;
+  const asNamespace = !sameKind(object, NAMESPACE) || selects(match.namespaces?.selector ?? {}, labels);
+  return (
+    isPlaced &&
+    asNamespace &&
+    isNamed(name, match) &&
+    selects(match.selector ?? {}, labels) &&
+    !isOurMaking(graft, object)
+  );
+}

@@ -1,0 +1,23 @@
+import * as z from "zod/mini";
+import type { Kind } from "../../shared/kube/objects.js";
+import type { FunctionDefinition, Instances } from "../../shared/rules/rule.js";
+
+export const GRAFT = {
+  apiVersion: "kubegraft.dev/v1alpha1",
+  kind: "Graft",
+  resource: "grafts",
+  namespaced: true,
+} satisfies Kind;
+
+/** Runs Grafts: rules without code. Each one is a section of its own, so the function itself has no rules. */
+export const graft: FunctionDefinition & { instances: Instances } = {
+  name: "graft",
+  settings: z.object({}),
+  rules: () => [],
+  instances: {
+    kind: GRAFT,
+    account: "graft",
+    // CEL loads only where there is a Graft to run.
+    compile: async (object, context) => (await import("./compile.js")).compile(object, context),
+  },
+};

@@ -1,0 +1,177 @@
+/** What a Graft creates of one kind, for the matched objects of one area. Each of those is called a parent. */
+import {
+  describe,
+  idOf,
+  type KubeObject,
+  keyOf,
+  NAMESPACE,
+  type Name,
+  nameFromKey,
+  refTo,
+  sameKind,
+} from "../../shared/kube/objects.js";
+import { readNote } from "../../shared/merge/note.js";
+import type { Fields } from "../../shared/merge/paths.js";
+import type { Creation, Footprint, Reads, Source, Watch } from "../../shared/rules/rule.js";
+import { inScope } from "../../shared/rules/scope.js";
+import { onceFor } from "../../shared/support/memo.js";
+import { expectationOf } from "./fit.js";
+import { type Area, type Graft, isOurMaking, mayMatch, roughlyWithoutOurs, watchable } from "./graft.js";
+import { isNamespaced } from "./kinds.js";
+import { evaluating, Matcher } from "./matcher.js";
+import { homeOf, inverseOf, nameFor } from "./naming.js";
+import type { CreationProgram } from "./program.js";
+import { pathsIn, renderFields } from "./template.js";
+import { literalIn } from "./text.js";
+
+/** One parent's wish for a target. */
+export type Claim =
+  { parent: string; fields: Fields; creation: Creation; missing?: undefined } | { missing: string };
+
+export function footprintOf(graft: Pick<Graft, "served">, program: CreationProgram, area: Area): Footprint {
+  const { kind, name, namespace, fields } = program;
+  const place = !isNamespaced(graft.served(kind)) ? undefined : namespace ? literalIn(namespace) : area.home;
+  return {
+    ...kind,
+    namespace: place,
+    names: watchable([literalIn(name)]),
+    paths: pathsIn(fields),
+    creates: true,
+  };
+}
+
+/** `undefined` if a part of it is an empty optional. Throws a `SpecError`. */
+export function nameOfCreated(
+  { served, secret }: Graft,
+  program: CreationProgram,
+  parent: KubeObject,
+): Name | undefined {
+  const name = nameFor(program.name, parent, secret);
+  if (!isNamespaced(served(program.kind))) return name ? { name } : undefined;
+  const namespace = program.namespace ? nameFor(program.namespace, parent, secret) : homeOf(parent);
+  return name && namespace ? { namespace, name } : undefined;
+}
+
+/** Whether the template could give this name. */
+export function mayName({ name: text }: CreationProgram, { name }: Name): boolean {
+  const inverse = inverseOf(text, "name");
+  return inverse ? inverse(name) !== undefined : (literalIn(text) ?? name) === name;
+}
+
+export class Maker {
+  private readonly parents: Source;
+  /** Where a target's name does not tell its parent, all that may be are read. */
+  private readonly candidates?: Source;
+  private readonly matcher: Matcher;
+  private readonly ways: (((target: Name) => Name[]) | undefined)[];
+
+  constructor(
+    private readonly graft: Graft,
+    private readonly area: Area,
+    private readonly programs: CreationProgram[],
+    private readonly target: Watch,
+  ) {
+    const { home: _, ...watch } = area;
+    this.ways = programs.map((program) => this.wayBackFor(program));
+    this.parents = {
+      ...watch,
+      implies: (parent) => this.impliedBy(parent),
+      of: (child) => [...this.ways.flatMap((way) => way?.(child.metadata) ?? []), ...this.notedParent(child)],
+    };
+    this.matcher = new Matcher(graft, area, this.parents);
+    if (this.ways.every(Boolean)) return;
+    const isBeside =
+      isNamespaced(area) && isNamespaced(target) && programs.every(({ namespace }) => !namespace);
+    const namespaceOf = isBeside ? (child: KubeObject) => child.metadata.namespace : undefined;
+    // They are watched as parents already. With a selector, one list serves a whole batch.
+    this.candidates = { ...watch, selector: {}, immutable: true, namespaceOf };
+  }
+
+  get sources(): Source[] {
+    return [this.parents, ...(this.candidates ? [this.candidates] : []), ...this.matcher.sources];
+  }
+
+  /** Throws a `SpecError`. `orphaned` says that what it was created for is gone. */
+  async claimsOn(child: KubeObject, read: Reads): Promise<{ claims: Claim[]; orphaned: boolean }> {
+    const [near, far = []] = await Promise.all([
+      read.all(this.parents),
+      this.candidates && read.all(this.candidates),
+    ]);
+    const [noted] = this.notedParent(child);
+    const isNoted = ({ metadata }: KubeObject) => noted !== undefined && keyOf(metadata) === keyOf(noted);
+    const namesIt = (parent: KubeObject) =>
+      this.impliedBy(parent).some((name) => keyOf(name) === keyOf(child.metadata));
+    const parents = [...near, ...far].filter((parent) => isNoted(parent) || namesIt(parent));
+    const claims: Claim[] = [];
+    for (const parent of new Map(parents.map((each) => [keyOf(each.metadata), each])).values()) {
+      if (child.metadata.uid || !parent.metadata.deletionTimestamp)
+        claims.push(...(await this.claimsOf(parent, child, read)));
+    }
+    return {
+      claims,
+      orphaned:
+        noted !== undefined && !near.some((parent) => isNoted(parent) && !parent.metadata.deletionTimestamp),
+    };
+  }
+
+  private async claimsOf(parent: KubeObject, child: KubeObject, read: Reads): Promise<Claim[]> {
+    const match = await this.matcher.match(parent, read);
+    if (!match || match.missing !== undefined) return match ? [match] : [];
+    const ref = refTo(parent, parent.metadata);
+    const programs = this.programs.filter((program) => {
+      const name = nameOfCreated(this.graft, program, match.object);
+      return name && keyOf(name) === keyOf(child.metadata);
+    });
+    return evaluating(read, () =>
+      programs.map(({ fields, kind, once, keep, adopt }) => ({
+        parent: describe(ref),
+        fields: renderFields(fields, expectationOf(kind), match.scope),
+        creation: { for: idOf(ref), once, keep, adopt },
+      })),
+    );
+  }
+
+  /** A name that cannot be worked out is reported for the parent itself. */
+  private readonly impliedBy = onceFor((live: KubeObject): Name[] =>
+    this.programs.flatMap((program) => {
+      try {
+        const parent = roughlyWithoutOurs(this.graft, live);
+        const name =
+          mayMatch(this.graft, parent) &&
+          !isOurMaking(this.graft, live) &&
+          nameOfCreated(this.graft, program, parent);
+        return name && inScope(this.target, name) ? [name] : [];
+      } catch {
+        return [];
+      }
+    }),
+  );
+
+  private notedParent(child: KubeObject): Name[] {
+    const noted = readNote(child, this.graft.manager).created?.for ?? "";
+    const ofKind = idOf(refTo(this.area, { name: "" }));
+    const name = nameFromKey(noted.slice(ofKind.length));
+    return noted.startsWith(ofKind) && inScope(this.area, name) ? [name] : [];
+  }
+
+  /** From a target's name to the parents that could have given it, where the template allows that. */
+  private wayBackFor({ name, namespace }: CreationProgram): ((target: Name) => Name[]) | undefined {
+    const { area } = this;
+    const atHome = isNamespaced(this.target) && !namespace ? (given?: string) => given : undefined;
+    const byName = inverseOf(name, "name");
+    const byNamespace = inverseOf(namespace, "name") ?? (sameKind(area, NAMESPACE) ? atHome : undefined);
+    const home = area.namespace ? () => area.namespace : (atHome ?? inverseOf(namespace, "namespace"));
+    if (!(byName ?? byNamespace ?? area.name) || (isNamespaced(area) && !home)) return undefined;
+    return (target) => {
+      const names = byName
+        ? [byName(target.name)]
+        : byNamespace
+          ? [byNamespace(target.namespace)]
+          : (area.name ?? []);
+      const place = isNamespaced(area) ? home?.(target.namespace) : undefined;
+      return names.flatMap((each) =>
+        each && (place || !isNamespaced(area)) ? [{ namespace: place, name: each }] : [],
+      );
+    };
+  }
+}

@@ -1,0 +1,164 @@
+/** For the objects of one area: whether each matches, and what its expressions then see. */
+import { withBudget } from "../../shared/cel/budget.js";
+import {
+  describe,
+  type KubeObject,
+  keyOf,
+  NAMESPACE,
+  type Name,
+  refTo,
+  sameKind,
+} from "../../shared/kube/objects.js";
+import { selects } from "../../shared/kube/selectors.js";
+import type { Reads, Source } from "../../shared/rules/rule.js";
+import { SpecError } from "../../shared/support/errors.js";
+import {
+  type Area,
+  type Graft,
+  isOurMaking,
+  mayMatch,
+  namespacePathsOf,
+  pathsUnder,
+  readsOf,
+  roughlyWithoutOurs,
+  watchable,
+} from "./graft.js";
+import { isNamespaced } from "./kinds.js";
+import { homeOf, nameFor, namesFor } from "./naming.js";
+import type { SourceProgram } from "./program.js";
+import { evaluated, literalIn, type Scope } from "./text.js";
+import { asVariable } from "./variables.js";
+
+/** `object` is as it would be without the Graft. With `missing`, it may match, and a source is not there. */
+export type Match = { object: KubeObject; scope: Scope; missing?: undefined } | { missing: string };
+
+/** For all the expressions of one target. That is some tens of milliseconds. */
+const STEPS = 400_000;
+
+export function evaluating<T>(read: Reads, work: () => T): Promise<T> {
+  return read.inTurn(() => withBudget(STEPS, work));
+}
+
+export class Matcher {
+  private readonly named: [SourceProgram, Source][];
+  private readonly namespace?: Source;
+
+  /** With `via`, the matched objects are not the targets, but those of that source. */
+  constructor(
+    private readonly graft: Graft,
+    readonly area: Area,
+    via?: Source,
+  ) {
+    this.named = graft.sources.map((source) => [source, { ...this.declare(source), via }]);
+    const paths = namespacePathsOf(graft);
+    if (paths.length === 0 || !isNamespaced(area)) return;
+    const of = (object: KubeObject) => ({ name: object.metadata.namespace });
+    this.namespace = { ...NAMESPACE, name: area.home, reads: readsOf(paths), of, via };
+  }
+
+  get sources(): Source[] {
+    return [...this.named.map(([, source]) => source), ...(this.namespace ? [this.namespace] : [])];
+  }
+
+  /** `undefined` if it does not match. Throws a `SpecError`. */
+  async match(live: KubeObject, read: Reads): Promise<Match | undefined> {
+    const { graft } = this;
+    const object = await this.withoutOurs(live, read);
+    if (isOurMaking(graft, live) || !mayMatch(graft, object)) return undefined;
+    let namespace = sameKind(object, NAMESPACE) ? object : undefined;
+    if (this.namespace) {
+      const [found] = await read.all(this.namespace, object);
+      if (!found) return { missing: `the Namespace ${object.metadata.namespace} does not exist` };
+      namespace = await this.withoutOurs(found, read);
+      if (!selects(graft.spec.match.namespaces?.selector ?? {}, namespace.metadata.labels)) return undefined;
+    }
+    const variables = {
+      object: asVariable(object),
+      namespaceObject: namespace && asVariable(namespace),
+      sources: {},
+    };
+    const scope = { variables, secret: graft.secret };
+    if (!graft.whenReadsSources && !(await this.holds(scope, read))) return undefined;
+
+    const loaded = await Promise.all(this.named.map((each) => this.load(each, object, read)));
+    const missing = loaded.find((each) => each.missing)?.missing;
+    if (missing) return { missing };
+    variables.sources = Object.fromEntries(loaded.map(({ key, value }) => [key, value]));
+    return !graft.whenReadsSources || (await this.holds(scope, read)) ? { object, scope } : undefined;
+  }
+
+  private async holds(scope: Scope, read: Reads): Promise<boolean> {
+    const { when } = this.graft;
+    const verdict = when ? await evaluating(read, () => evaluated(when, scope)) : true;
+    if (typeof verdict === "boolean") return verdict;
+    throw new SpecError(
+      when?.place ?? [],
+      "must give true or false; for an optional, end it with orValue(false)",
+    );
+  }
+
+  private async withoutOurs(object: KubeObject, read: Reads): Promise<KubeObject> {
+    return this.graft.reflexive ? read.withoutOurs(object) : object;
+  }
+
+  private async load([program, source]: [SourceProgram, Source], object: KubeObject, read: Reads) {
+    const { key, kind, isList, optional } = program;
+    const { names } = this.placeOf(program, object);
+    const live = (await read.all(source, object)).filter((each) => !isOurMaking(this.graft, each));
+    const found = (await Promise.all(live.map((each) => this.withoutOurs(each, read)))).map(asVariable);
+    const absent = names?.find((name) => !live.some(({ metadata }) => keyOf(metadata) === keyOf(name)));
+    const what = absent
+      ? `${describe(refTo(kind, absent))} does not exist`
+      : !isList && !live[0] && "it has no name";
+    return {
+      key,
+      value: isList ? found : found[0],
+      missing: !optional && what && `the source ${key} is missing: ${what}`,
+    };
+  }
+
+  /** Throws a `SpecError`. */
+  private placeOf(
+    { kind, names, namespace: text }: SourceProgram,
+    object: KubeObject,
+  ): { namespace?: string; names?: Name[] } {
+    const { secret, served } = this.graft;
+    const namespaced = isNamespaced(served(kind));
+    const namespace = !namespaced ? undefined : text ? nameFor(text, object, secret) : homeOf(object);
+    if (namespaced && !namespace) return { names: [] };
+    return {
+      namespace,
+      names: names && namesFor(names, object, secret).map((name) => ({ namespace, name })),
+    };
+  }
+
+  private declare(program: SourceProgram): Source {
+    const { graft, area } = this;
+    const kind = graft.served(program.kind);
+    const namespace = !isNamespaced(kind)
+      ? undefined
+      : program.namespace
+        ? literalIn(program.namespace)
+        : area.home;
+    const name = watchable(program.names?.map(literalIn));
+    const source = {
+      ...kind,
+      namespace,
+      name,
+      selector: program.selector,
+      reads: readsOf(pathsUnder(graft, "sources", program.key)),
+    };
+    if ((namespace || !isNamespaced(kind)) && (name || !program.names)) return source;
+    // An error here is said when the target is looked at.
+    const placed = (live: KubeObject) => {
+      try {
+        const object = roughlyWithoutOurs(graft, live);
+        return mayMatch(graft, object) ? this.placeOf(program, object) : {};
+      } catch {
+        return {};
+      }
+    };
+    if (program.names) return { ...source, of: (object) => placed(object).names ?? [] };
+    return { ...source, namespaceOf: (object) => placed(object).namespace };
+  }
+}

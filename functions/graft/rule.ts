@@ -1,0 +1,116 @@
+/** The rule for one footprint. An object there may be one that the Graft matches, one that it creates, or neither any more. */
+import { type KubeObject, sameKind } from "../../shared/kube/objects.js";
+import { hasTrace } from "../../shared/merge/note.js";
+import { type Fields, fieldOf, isFields, type Path, sameValue } from "../../shared/merge/paths.js";
+import type { Footprint, Reads, Rule, Want, Watch } from "../../shared/rules/rule.js";
+import { inScope, watchesOverlap } from "../../shared/rules/scope.js";
+import { expectationOf } from "./fit.js";
+import { type Area, type Graft, mayMatch, readsOf } from "./graft.js";
+import { footprintOf, Maker, mayName, nameOfCreated } from "./maker.js";
+import { evaluating, Matcher } from "./matcher.js";
+import type { CreationProgram } from "./program.js";
+import { renderFields } from "./template.js";
+
+type Releasing = Pick<Graft, "manager" | "served" | "secret" | "creations">;
+
+function watchOf({ served }: Releasing, { apiVersion, kind, namespace, names }: Footprint): Watch {
+  return { ...served({ apiVersion, kind }), namespace, name: names, reads: [] };
+}
+
+function creationsOf({ creations }: Releasing, footprint: Footprint): CreationProgram[] {
+  return creations.filter(({ kind }) => sameKind(kind, footprint));
+}
+
+/** Wants nothing, and so takes back all that the Graft has written there. */
+export function releasingRule(
+  graft: Releasing,
+  footprint: Footprint,
+): Rule & { want(target: KubeObject): Fields } {
+  const creations = creationsOf(graft, footprint);
+  const want = ({ metadata }: KubeObject) => ({
+    fields: {},
+    unmatched: true,
+    spared: creations.some((program) => program.keep && mayName(program, metadata)),
+  });
+  return {
+    target: watchOf(graft, footprint),
+    covers: footprint.paths,
+    secretive: graft.secret,
+    deleteCreated: footprint.creates && (creations.length === 0 || creations.some(({ keep }) => !keep)),
+    concerns: (object) => hasTrace(object, graft.manager),
+    want,
+    release: want,
+  };
+}
+
+/** `matched` are the areas whose objects are themselves targets, and `areas` are all. */
+export function ruleFor(graft: Graft, footprint: Footprint, areas: { all: Area[]; matched: Area[] }): Rule {
+  const releasing = releasingRule(graft, footprint);
+  const { target } = releasing;
+  const matchers = areas.matched
+    .filter((area) => watchesOverlap(area, target))
+    .map((area) => new Matcher(graft, area));
+  const creations = creationsOf(graft, footprint);
+  const makers = areas.all.flatMap((area) => {
+    const here = creations.filter((program) =>
+      watchesOverlap(watchOf(graft, footprintOf(graft, program, area)), target),
+    );
+    return here.length > 0 ? [new Maker(graft, area, here, target)] : [];
+  });
+
+  async function want(live: KubeObject, read: Reads): Promise<Want> {
+    const matcher = live.metadata.uid ? matchers.find(({ area }) => inScope(area, live.metadata)) : undefined;
+    const [match, ...made] = await Promise.all([
+      matcher?.match(live, read),
+      ...makers.map((maker) => maker.claimsOn(live, read)),
+    ]);
+    const all = made.flatMap(({ claims }) => claims);
+    const missing = [match, ...all].find((each) => each?.missing)?.missing;
+    if (missing)
+      return { keep: missing, warnings: ["it is left as it is; create the source, or make it optional"] };
+
+    const [claim, ...others] = all.filter((each) => each.missing === undefined);
+    const rival = others.find(({ fields }) => !sameValue(fields, claim?.fields));
+    if (rival)
+      return { reject: `${claim?.parent} and ${rival.parent} would each create it, with different fields` };
+    if (!match && !claim)
+      return { ...releasing.want(live), fields: {}, orphaned: made.some(({ orphaned }) => orphaned) };
+    const own =
+      match && match.missing === undefined ? await evaluating(read, () => wishFor(graft, match)) : undefined;
+    return { ...own, fields: joined(claim?.fields ?? {}, own?.fields ?? {}), creation: claim?.creation };
+  }
+
+  const reads = matchers.flatMap(({ area }): readonly Path[] => area.reads ?? [[]]);
+  return {
+    ...releasing,
+    target: { ...target, reads: readsOf(reads) },
+    sources: [...matchers, ...makers].flatMap(({ sources }) => sources),
+    retires: matchers.length > 0 ? graft.remove : [],
+    reflexive: graft.reflexive,
+    concerns: (object) =>
+      hasTrace(object, graft.manager) ||
+      (matchers.length > 0 && mayMatch(graft, object)) ||
+      (makers.length > 0 && creations.some((program) => mayName(program, object.metadata))),
+    want,
+  };
+}
+
+function wishFor(
+  graft: Graft,
+  { object, scope }: { object: KubeObject; scope: Parameters<typeof renderFields>[2] },
+) {
+  // So that a name which cannot be worked out is an error for some target.
+  for (const program of graft.creations) nameOfCreated(graft, program, object);
+  const { set, defaults, add } = graft.parts;
+  const rendered = (part: typeof set) => part && renderFields(part, expectationOf(object), scope, object);
+  return { fields: rendered(set), defaults: rendered(defaults), add: rendered(add), retire: graft.remove };
+}
+
+/** For an object that is both adopted and matched. */
+function joined(first: Fields, second: Fields): Fields {
+  const entries = Object.entries(second).map(([key, value]) => {
+    const other = fieldOf(first, key);
+    return [key, isFields(other) && isFields(value) ? joined(other, value) : value];
+  });
+  return { ...first, ...Object.fromEntries(entries) };
+}

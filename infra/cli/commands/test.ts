@@ -1,0 +1,47 @@
+import { availableParallelism } from "node:os";
+import pLimit from "p-limit";
+import { counted, printable } from "../../../shared/support/display.js";
+import { InputError } from "../../../shared/support/errors.js";
+import { coloursFor } from "../../hosts/logger.js";
+import { type FunctionsOption, loadFunctions } from "../load-functions.js";
+import { filesIn, TEST_FILE } from "../manifests.js";
+import type { OutputOptions } from "../options.js";
+import { printJson } from "../render.js";
+import { readTest } from "../test/test-file.js";
+import { play, type Verdict } from "../test/trial.js";
+
+const { green, red, yellow } = coloursFor(process.stdout);
+
+/** Each server takes about a core while it starts, and 400 MB. */
+const MOST_SERVERS = 4;
+
+export async function test(paths: string[], options: FunctionsOption & OutputOptions): Promise<void> {
+  const functions = await loadFunctions(options);
+  const files = await filesIn(paths, (name) => TEST_FILE.test(name));
+  if (files.length === 0) throw new InputError(`there is no *.test.yaml in ${paths.join(", ")}`);
+  const tests = await Promise.all(files.map(async (file) => ({ file, steps: await readTest(file) })));
+  const verdicts = await pLimit(Math.min(MOST_SERVERS, availableParallelism())).map(
+    tests,
+    async ({ file, steps }) => {
+      const verdict = await play(steps, functions);
+      if (options.output === "text") console.log(linesOf(file, verdict).join("\n"));
+      return { file, passed: verdict.misses.length === 0, ...verdict };
+    },
+  );
+  const failed = verdicts.filter(({ passed }) => !passed).length;
+  if (options.output === "json") printJson(verdicts);
+  else
+    console.log(`${counted(verdicts.length, "test")}: ${verdicts.length - failed} passed, ${failed} failed`);
+  process.exitCode = Number(failed > 0);
+}
+
+function linesOf(file: string, { misses, notes }: Verdict): string[] {
+  return [
+    `${misses.length === 0 ? green("ok") : red("FAILED")} ${printable(file)}`,
+    ...misses.flatMap(({ line, object, problems }) => [
+      printable(`  line ${line}${object ? `: ${object}` : ""}`),
+      ...problems.map((problem) => `    ${red(printable(problem))}`),
+    ]),
+    ...notes.map((note) => `  ${yellow(printable(`note: ${note}`))}`),
+  ];
+}

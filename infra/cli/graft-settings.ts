@@ -1,0 +1,23 @@
+import { graft } from "../../functions/graft/index.js";
+import { hasStatus } from "../../shared/kube/errors.js";
+import { parseSettings, type Settings } from "../../shared/rules/settings.js";
+import { NoSettingsError, SettingsSource } from "../../shared/rules/settings-source.js";
+
+const USUAL = parseSettings(`${graft.name}: {}`, "the default settings", { functions: [graft] });
+
+/** For Grafts that a person has named: the function `graft` is on, and the cluster needs no settings. */
+export class SettingsWithGrafts extends SettingsSource {
+  /** The other functions are off, though a pause still holds. */
+  alone = false;
+
+  override async load(): Promise<Settings> {
+    const found = await super.load().catch((error: unknown) => {
+      if (error instanceof NoSettingsError || (this.alone && hasStatus(error, 403))) return USUAL;
+      throw error;
+    });
+    if (this.alone) return { ...USUAL, paused: found.paused };
+    return found.sections.has(graft.name)
+      ? found
+      : { ...found, sections: new Map([...found.sections, ...USUAL.sections]) };
+  }
+}

@@ -1,0 +1,29 @@
+import type { Engine } from "../../shared/engine/engine.js";
+import { keyOf, type Name } from "../../shared/kube/objects.js";
+import { retrying } from "../../shared/kube/retry.js";
+import { hasInstances } from "../../shared/rules/instances.js";
+import type { Section } from "../../shared/rules/section.js";
+import type { Settings } from "../../shared/rules/settings.js";
+
+/** A function, or one of its instances. One that has no `section` is invalid, which its report will say. */
+export type Sweep = { name: string; instance?: Name; title: string; section?: Section };
+
+/** In order: each function that is on, and in the place of one that has instances, each of those. */
+export async function* sweepsOf(
+  { instances }: Engine,
+  { sections }: Pick<Settings, "sections">,
+): AsyncGenerator<Sweep> {
+  for (const [name, section] of sections) {
+    const objects = hasInstances(section)
+      ? await retrying(() => instances.list(section)).catch(() => [])
+      : [];
+    if (objects.length === 0 || !hasInstances(section)) {
+      yield { name, title: name, section };
+      continue;
+    }
+    for (const object of objects) {
+      const own = await instances.sectionOf(section, object).catch(() => undefined);
+      yield { name, instance: object.metadata, title: `${name} ${keyOf(object.metadata)}`, section: own };
+    }
+  }
+}

@@ -1,0 +1,99 @@
+/** Plays one test's steps on a throwaway API server. */
+import { Engine } from "../../../shared/engine/engine.js";
+import { isWrite, needsAttention, type Result } from "../../../shared/engine/report.js";
+import type { KubeClient } from "../../../shared/kube/client.js";
+import { describe, refTo } from "../../../shared/kube/objects.js";
+import { retrying } from "../../../shared/kube/retry.js";
+import { asStored } from "../../../shared/merge/string-data.js";
+import type { FunctionDefinition } from "../../../shared/rules/rule.js";
+import { whole } from "../../../shared/rules/settings.js";
+import { settingsPlace } from "../../hosts/environment.js";
+import { applyAs, deleteAs, isCrd, scoped } from "../../sandbox/as-kubectl.js";
+import { SettingsWithGrafts } from "../graft-settings.js";
+import type { Manifest } from "../manifests.js";
+import { sweepsOf } from "../sweeps.js";
+import { blame, launchThrowaway } from "../throwaway.js";
+import { differences } from "./differences.js";
+import type { Step } from "./test-file.js";
+
+export type Miss = { line: number; object?: string; problems: string[] };
+
+/** `notes` are what the last sweeps rejected or skipped with a warning. */
+export type Verdict = { misses: Miss[]; notes: string[] };
+
+const MOST_SWEEPS = 10;
+
+export async function play(steps: Step[], functions: readonly FunctionDefinition[]): Promise<Verdict> {
+  const applied = steps.flatMap(({ verb, manifests }) => (verb === "apply" ? manifests : []));
+  const { client, plane } = await launchThrowaway(applied);
+  const settings = new SettingsWithGrafts(client, functions, { ...settingsPlace(), file: undefined });
+  const engine = new Engine(client, settings, undefined, { asCaller: true });
+  const [misses, notes]: [Miss[], Set<string>] = [[], new Set()];
+  try {
+    for (const step of steps) {
+      if (step.verb === "expect" || step.verb === "absent") {
+        for (const manifest of step.manifests) misses.push(...(await missesOf(client, step, manifest)));
+        continue;
+      }
+      // What follows a miss would only repeat it.
+      if (misses.length > 0) break;
+      await change(client, step);
+      const results = await settle(engine);
+      for (const result of results.filter(
+        (each) => needsAttention(each) || (each.reason && each.warnings.length > 0),
+      ))
+        notes.add(`line ${step.line}: ${describe(result.target)} ${result.outcome}: ${result.reason}`);
+      const restless = results
+        .filter(isWrite)
+        .map(
+          ({ target, changes }) =>
+            `${describe(target)} keeps changing at ${changes.map(({ path }) => path).join(", ")}`,
+        );
+      if (restless.length > 0)
+        misses.push({
+          line: step.line,
+          problems: [`it does not settle in ${MOST_SWEEPS} sweeps`, ...restless.slice(0, 5)],
+        });
+    }
+  } finally {
+    await plane.stop();
+  }
+  return { misses, notes: [...notes] };
+}
+
+async function change(client: KubeClient, { verb, as, manifests }: Step): Promise<void> {
+  const crdsFirst = manifests.toSorted((a, b) => Number(isCrd(b.object)) - Number(isCrd(a.object)));
+  for (const manifest of verb === "apply" ? crdsFirst : manifests) {
+    await retrying(() =>
+      verb === "apply" ? applyAs(client, manifest.object, as) : deleteAs(client, manifest.object),
+    ).catch((error: unknown) => Promise.reject(blame(manifest, error)));
+  }
+}
+
+/** The results of the first sweep that writes nothing, or else of the last. */
+async function settle(engine: Engine): Promise<Result[]> {
+  for (let round = 1; ; round++) {
+    const results: Result[] = [];
+    for await (const { name, instance } of sweepsOf(engine, whole(await engine.settings.load())))
+      results.push(...(await engine.sweep(name, { instance })).results);
+    if (round === MOST_SWEEPS || !results.some(isWrite)) return results;
+  }
+}
+
+async function missesOf(client: KubeClient, { verb }: Step, manifest: Manifest): Promise<Miss[]> {
+  const expected = await scoped(client, manifest.object).catch((error: unknown) =>
+    Promise.reject(blame(manifest, error)),
+  );
+  const { apiVersion, kind, metadata } = expected;
+  const found = await retrying(() => client.get({ apiVersion, kind }, metadata));
+  const problems = !found
+    ? verb === "expect"
+      ? ["it does not exist"]
+      : []
+    : verb === "expect"
+      ? differences(asStored(expected, JSON.parse(JSON.stringify(expected))), found)
+      : ["it exists"];
+  return problems.length > 0
+    ? [{ line: manifest.node.line, object: describe(refTo(expected, metadata)), problems }]
+    : [];
+}

@@ -1,0 +1,403 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: grafts.kubegraft.dev
+spec:
+  group: kubegraft.dev
+  scope: Namespaced
+  names:
+    kind: Graft
+    listKind: GraftList
+    plural: grafts
+    singular: graft
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Targets
+          type: integer
+          jsonPath: .status.targets
+        - name: Pending
+          type: integer
+          jsonPath: .status.pending
+        - name: Rejected
+          type: integer
+          jsonPath: .status.rejected
+        - name: Held
+          type: integer
+          jsonPath: .status.held
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A rule that keeps chosen fields of chosen objects right, or creates
+            objects for them.
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              description: What to match, and what to write.
+              required:
+                - match
+              properties:
+                match:
+                  type: object
+                  description: The objects that the Graft is about. Each is `object` in
+                    expressions.
+                  required:
+                    - kinds
+                  properties:
+                    kinds:
+                      type: array
+                      description: The kinds of the objects to match.
+                      minItems: 1
+                      maxItems: 10
+                      items:
+                        type: object
+                        required:
+                          - apiVersion
+                          - kind
+                        properties:
+                          apiVersion:
+                            type: string
+                            description: Such as v1 or apps/v1.
+                          kind:
+                            type: string
+                            description: Such as Deployment.
+                          resource:
+                            type: string
+                            description: The plural, for kubegraft rbac, if it is not the usual English one.
+                    names:
+                      type: array
+                      description: Only objects with one of these names. * is any run of characters.
+                      minItems: 1
+                      maxItems: 100
+                      items:
+                        type: string
+                    exclude:
+                      type: array
+                      description: No object with one of these names.
+                      maxItems: 100
+                      items:
+                        type: string
+                    selector:
+                      type: object
+                      description: Only objects with these labels.
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          type: array
+                          maxItems: 100
+                          items:
+                            type: object
+                            required:
+                              - key
+                              - operator
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                    namespaces:
+                      type: object
+                      description: Where to look; {} is everywhere. Without it, a namespaced kind
+                        matches only in the Graft's own namespace.
+                      properties:
+                        names:
+                          type: array
+                          description: Only namespaces with one of these names. * is any run of
+                            characters.
+                          minItems: 1
+                          maxItems: 100
+                          items:
+                            type: string
+                        exclude:
+                          type: array
+                          description: No namespace with one of these names.
+                          maxItems: 100
+                          items:
+                            type: string
+                        selector:
+                          type: object
+                          description: Only namespaces with these labels.
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                            matchExpressions:
+                              type: array
+                              maxItems: 100
+                              items:
+                                type: object
+                                required:
+                                  - key
+                                  - operator
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                    enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
+                                  values:
+                                    type: array
+                                    items:
+                                      type: string
+                    when:
+                      type: string
+                      description: Only objects for which this CEL expression is true.
+                sources:
+                  type: object
+                  description: Other objects to read. Each is sources.NAME in expressions.
+                  additionalProperties:
+                    type: object
+                    required:
+                      - apiVersion
+                      - kind
+                    properties:
+                      apiVersion:
+                        type: string
+                        description: Such as v1 or apps/v1.
+                      kind:
+                        type: string
+                        description: Such as Deployment.
+                      resource:
+                        type: string
+                        description: The plural, for kubegraft rbac, if it is not the usual English one.
+                      name:
+                        type: string
+                        description: One object. It may hold expressions over object.
+                      names:
+                        description: "A list of objects, sorted by name: a list of names, or one
+                          expression over object that gives it."
+                        x-kubernetes-preserve-unknown-fields: true
+                      selector:
+                        type: object
+                        description: A list of the objects with these labels, sorted by name.
+                        properties:
+                          matchLabels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          matchExpressions:
+                            type: array
+                            maxItems: 100
+                            items:
+                              type: object
+                              required:
+                                - key
+                                - operator
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  type: string
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                values:
+                                  type: array
+                                  items:
+                                    type: string
+                      namespace:
+                        type: string
+                        description: The default is the matched object's, or the matched Namespace.
+                      optional:
+                        type: boolean
+                        description: If it is missing, go on without it. Otherwise the target is left as
+                          it is.
+                set:
+                  type: object
+                  description: Fields of the matched object that must have these values. Text may
+                    hold CEL expressions.
+                  x-kubernetes-preserve-unknown-fields: true
+                defaults:
+                  type: object
+                  description: Like set, but only where nobody else has put a value.
+                  x-kubernetes-preserve-unknown-fields: true
+                add:
+                  type: object
+                  description: Like set, but list items and map keys join those that are there.
+                  x-kubernetes-preserve-unknown-fields: true
+                remove:
+                  type: array
+                  description: Paths that must be absent, whoever set them, written as reports
+                    print them.
+                  maxItems: 100
+                  items:
+                    type: string
+                create:
+                  type: array
+                  description: Objects to create for each matched one. They are deleted when it
+                    stops matching.
+                  maxItems: 10
+                  items:
+                    type: object
+                    required:
+                      - template
+                    properties:
+                      template:
+                        type: object
+                        description: The object. Its namespace defaults to the matched object's, or to
+                          the matched Namespace.
+                        x-kubernetes-preserve-unknown-fields: true
+                      once:
+                        type: boolean
+                        description: Never update it.
+                      keep:
+                        type: boolean
+                        description: Never delete it.
+                      adopt:
+                        type: boolean
+                        description: Put the fields in an object of that name that we did not create,
+                          which is otherwise rejected.
+                mode:
+                  type: string
+                  description: observe writes nothing, and release takes all back. The default is
+                    enforce.
+                  enum:
+                    - enforce
+                    - observe
+                    - release
+                onConflict:
+                  type: string
+                  description: yield leaves a value that another manager holds. The default is
+                    force.
+                  enum:
+                    - force
+                    - yield
+                onRelease:
+                  type: string
+                  description: Whether what we displaced comes back. The default is restore.
+                  enum:
+                    - remove
+                    - restore
+                maxRemovals:
+                  description: How many targets may lose something in ten minutes before the rest
+                    wait for approval, or unlimited. The default is 20.
+                  x-kubernetes-int-or-string: true
+            status:
+              type: object
+              description: What kubegraft has seen.
+              properties:
+                observedGeneration:
+                  type: integer
+                  description: The generation that the rest describes.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                      reason:
+                        type: string
+                        description: One of Settled, Observing, Progressing, Invalid, Forbidden,
+                          Rejected, RemovalsHeld, Paused. Only the first two are
+                          ready.
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                      lastTransitionTime:
+                        type: string
+                targets:
+                  type: integer
+                  description: How many objects it had as targets at the last look at all of them.
+                right:
+                  type: integer
+                  description: Targets that are as they should be.
+                pending:
+                  type: integer
+                  description: Targets that are still to be written.
+                rejected:
+                  type: integer
+                  description: Targets that wait for a person.
+                held:
+                  type: integer
+                  description: Targets whose removals the brake holds.
+                problems:
+                  type: array
+                  description: The first 10 problems.
+                  items:
+                    type: object
+                    required:
+                      - target
+                      - message
+                    properties:
+                      target:
+                        type: string
+                      message:
+                        type: string
+                written:
+                  type: array
+                  description: Where it may have written, so that what leaves the spec is still
+                    released.
+                  items:
+                    type: object
+                    required:
+                      - apiVersion
+                      - kind
+                      - paths
+                    properties:
+                      apiVersion:
+                        type: string
+                      kind:
+                        type: string
+                      namespace:
+                        type: string
+                      names:
+                        type: array
+                        items:
+                          type: string
+                      paths:
+                        type: array
+                        items:
+                          type: string
+                      creates:
+                        type: boolean
+                brake:
+                  type: string
+                  description: The brake's count of recent removals, and what has been approved.

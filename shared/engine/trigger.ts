@@ -1,0 +1,28 @@
+import type { Name, Ref } from "../kube/objects.js";
+import type { Preview } from "./preview.js";
+import type { Result } from "./report.js";
+
+export type Trigger = {
+  traceparent?: string;
+  /** For a function that has instances: only this one. */
+  instance?: Name;
+} & (
+  | {
+      /** The bridge names `targets`. People and other tools name what `changed`, and the rules are followed from there. */
+      type: "targets" | "changed";
+      refs: Ref[];
+      /** The sender's references that name no object. Each costs only itself. */
+      unreadable?: Result[];
+    }
+  | { type: "sweep"; refs?: undefined; unreadable?: undefined }
+);
+
+export type InvokeOptions = {
+  /** Makes it a dry run. Share one between invocations so that each sees what the earlier ones planned. */
+  preview?: Preview;
+  /** A person has let this invocation's removals go, so the brake is not asked. */
+  approved?: boolean;
+  /** No retry or write starts after this time. */
+  deadline?: number;
+  progress?(done: number, found: number): void;
+};

@@ -1,0 +1,121 @@
+/** From the results of a survey to what an instance's status says. Pure. */
+
+import { tellsOfRoleFault } from "../kube/errors.js";
+import { describe, idOf, type KubeObject } from "../kube/objects.js";
+import {
+  type InstanceStatus,
+  MOST_PROBLEMS,
+  type Reason,
+  reasonOf,
+  statusIn,
+} from "../rules/instance-status.js";
+import type { InstanceSection } from "../rules/instances.js";
+import { adviceOnHold } from "../rules/section.js";
+import { counted, printable } from "../support/display.js";
+import { isBystander, isPausedTarget } from "./decide.js";
+import { isWrite, type Report, type Result } from "./report.js";
+import type { Passed } from "./section-pass.js";
+import { tellsOfRewrite } from "./stored.js";
+
+/** The reason that each sort of problem gives, the gravest first. */
+const REASONS = {
+  forbidden: "Forbidden",
+  held: "RemovalsHeld",
+  rejected: "Rejected",
+  paused: "Paused",
+  failed: "Progressing",
+} as const satisfies Record<string, Reason>;
+
+export type Problem = { is: keyof typeof REASONS; target: string; message: string };
+export type Tally = { targets: number; right: number; pending: number; problems: Problem[] };
+
+export type Verdict = {
+  reason: Reason;
+  message: string;
+  counts?: Pick<InstanceStatus, "targets" | "right" | "pending" | "rejected" | "held" | "problems">;
+};
+
+/** A target that was skipped was not seen to be right. */
+export function problemWith(result: Result): Problem | undefined {
+  const { outcome, reason = "", held, warnings } = result;
+  const rewritten = outcome === "unchanged" ? warnings.find(tellsOfRewrite) : undefined;
+  if (isWrite(result) || (outcome === "unchanged" && !rewritten) || isBystander(result)) return undefined;
+  const problem = { target: describe(result.target), message: printable(rewritten ?? reason).slice(0, 500) };
+  if (outcome === "failed") return { is: "failed", ...problem };
+  if (outcome === "rejected")
+    return { is: held ? "held" : tellsOfRoleFault(reason) ? "forbidden" : "rejected", ...problem };
+  return { is: isPausedTarget(result) ? "paused" : warnings.length > 0 ? "rejected" : "failed", ...problem };
+}
+
+/** `faults` are known from elsewhere: about whole kinds, or about writes, which a preview cannot foresee. */
+export function tallyOf({ report, held }: Passed, faults: readonly Result[]): Tally {
+  const holding = new Set(held.map(({ target }) => idOf(target)));
+  const byTarget = new Map(report.results.map((result) => [idOf(result.target), result]));
+  for (const fault of faults) {
+    const seen = byTarget.get(idOf(fault.target));
+    if (seen ? isWrite(seen) : fault.target.name === "*") byTarget.set(idOf(fault.target), fault);
+  }
+  const results = [...byTarget.values()].filter((result) => !isBystander(result));
+  const problems = results.flatMap((result): Problem[] => {
+    const problem = problemWith(result);
+    if (problem || !holding.has(idOf(result.target))) return problem ? [problem] : [];
+    return [{ is: "held", target: describe(result.target), message: "" }];
+  });
+  const right = results.filter((result) => result.outcome === "unchanged" && !problemWith(result)).length;
+  const targets = results.filter(({ target }) => target.name !== "*").length;
+  return { targets, right, pending: results.length - right - problems.length, problems };
+}
+
+export function verdictOn(section: InstanceSection, { targets, right, pending, problems }: Tally): Verdict {
+  const observing = section.mode === "observe";
+  const sorts = Object.keys(REASONS);
+  const sorted = problems
+    .filter(({ is }) => !(observing && is === "held"))
+    .map((problem) =>
+      problem.is === "held" ? { ...problem, message: "its removal is held by the brake" } : problem,
+    )
+    .sort((a, b) => sorts.indexOf(a.is) - sorts.indexOf(b.is));
+  const having = (...among: Problem["is"][]) => sorted.filter(({ is }) => among.includes(is)).length;
+  const counts = {
+    targets,
+    right,
+    pending: pending + having("failed", "paused") + problems.length - sorted.length,
+    rejected: having("forbidden", "rejected"),
+    held: having("held"),
+    problems: sorted.slice(0, MOST_PROBLEMS).map(({ target, message }) => ({ target, message })),
+  };
+  const [first] = sorted;
+  if (first) return { reason: REASONS[first.is], message: messageFor(section, first, counts.held), counts };
+  if (observing)
+    return {
+      reason: "Observing",
+      message: `it would write to ${counts.pending} of ${counted(targets, "target")}`,
+      counts,
+    };
+  if (pending > 0)
+    return {
+      reason: "Progressing",
+      message: `${pending} of ${counted(targets, "target")} are not right yet`,
+      counts,
+    };
+  return { reason: "Settled", message: `it has ${counted(targets, "target")}, and all are right`, counts };
+}
+
+function messageFor(section: InstanceSection, { is, target, message }: Problem, held: number): string {
+  const { namespace, name } = section.account;
+  if (is === "held") return `${counted(held, "target")} would lose something; ${adviceOnHold(section)}`;
+  if (is !== "forbidden") return `${target}: ${message}`;
+  return `the account ${namespace}/${name} lacks a right, which kubegraft rbac -f prints: ${message}`;
+}
+
+/** Whether the results for some targets show that the status is, or may now be, wrong. */
+export function contradicts({ results }: Report, object: KubeObject): boolean {
+  const { problems = [], pending = 0 } = statusIn(object);
+  const reason = reasonOf(object);
+  const listed = new Set(problems.map(({ target }) => target));
+  if (reason === "Progressing" && pending > 0) return true;
+  return results.some((result) => {
+    const isListed = listed.has(describe(result.target));
+    return problemWith(result) ? !isListed && problems.length < MOST_PROBLEMS : isListed;
+  });
+}

@@ -1,0 +1,106 @@
+/** A function's instances: objects in the cluster, such as Grafts, each of which is a section of its own. */
+import type { Account, KubeClient } from "../kube/client.js";
+import { UnknownKindError } from "../kube/errors.js";
+import { type Kind, type KubeObject, keyOf, refTo } from "../kube/objects.js";
+import { asGoWrites, fieldOf } from "../merge/paths.js";
+import { shortHash } from "../support/display.js";
+import { onceFor } from "../support/memo.js";
+import { recordedIn } from "./instance-status.js";
+import type { Footprint, FunctionDefinition, InstanceContext, Instances } from "./rule.js";
+import type { Section } from "./section.js";
+
+export const FINALIZER = "kubegraft.dev/release";
+
+/** The section of a function that has instances. */
+export type Parent = Pick<Section, "mode"> & { definition: FunctionDefinition & { instances: Instances } };
+
+/** `footprints` are where it wants to write now. */
+export type InstanceSection = Section &
+  Required<Pick<Section, "instance">> & { account: Account; footprints: Footprint[] };
+
+export function hasInstances<S extends Section>(section: S): section is S & Parent {
+  return section.definition.instances !== undefined;
+}
+
+/** Leaves room for the interim name within the server's 128 characters. */
+const LONGEST_MANAGER = 120;
+
+/** A namespace has no dot in it, so no two instances get one name. */
+function managerOf({ name: ofFunction }: FunctionDefinition, { metadata }: KubeObject): string {
+  const whole = `kubegraft-${ofFunction}.${metadata.namespace}.${metadata.name}`;
+  return whole.length > LONGEST_MANAGER
+    ? `${whole.slice(0, LONGEST_MANAGER - 13)}~${shortHash(whole)}`
+    : whole;
+}
+
+/** Names the instances of the same function, which never take a field from one another. */
+export const peerNamedFor = onceFor(({ definition, instance }: Section) => {
+  const prefix = `kubegraft-${definition.name}.`;
+  return (
+    instance &&
+    ((manager: string) =>
+      manager.startsWith(prefix)
+        ? `${instance.kind} ${manager.slice(prefix.length).replace(".", "/")}`
+        : undefined)
+  );
+});
+
+/** Throws a `SpecError` for an invalid one. */
+export async function sectionOf(
+  { definition, mode }: Parent,
+  object: KubeObject,
+  served: InstanceContext["served"],
+): Promise<InstanceSection> {
+  const { compile, kind, account } = definition.instances;
+  const { namespace = "" } = object.metadata;
+  const fieldManager = managerOf(definition, object);
+  const values = fieldOf(object, "spec");
+  return {
+    ...(await compile(object, { fieldManager, mode, served, recorded: recordedIn(object) })),
+    definition,
+    instance: refTo(kind, object.metadata),
+    account: { namespace, name: account },
+    fieldManager,
+    revision: revisionOf({ mode }, object),
+    values,
+    warnings: [],
+  };
+}
+
+export function revisionOf({ mode }: Pick<Parent, "mode">, object: KubeObject): string {
+  const { uid, deletionTimestamp } = object.metadata;
+  return shortHash(
+    JSON.stringify([uid, Boolean(deletionTimestamp), mode, asGoWrites(fieldOf(object, "spec") ?? null)]),
+  );
+}
+
+/** Compiles each version of an instance once. One that names a kind which is not served yet is compiled again. */
+export class InstanceSections {
+  private readonly known = new Map<string, { stamp: string; section: Promise<InstanceSection> }>();
+
+  constructor(private readonly client: KubeClient) {}
+
+  of(parent: Parent, object: KubeObject): Promise<InstanceSection> {
+    const key = keyOf(object.metadata);
+    const stamp = JSON.stringify([revisionOf(parent, object), recordedIn(object)]);
+    const known = this.known.get(key);
+    if (known?.stamp === stamp) return known.section;
+    const forget = () => void (this.known.get(key)?.stamp === stamp && this.forget(key));
+    const served = (kind: Kind) =>
+      this.client.discovery.resolve({ apiVersion: kind.apiVersion, kind: kind.kind }).then(
+        (found) => ({ ...kind, ...found }),
+        (error: unknown) => {
+          forget();
+          if (!(error instanceof UnknownKindError)) throw error;
+          return undefined;
+        },
+      );
+    const section = sectionOf(parent, object, served);
+    this.known.set(key, { stamp, section });
+    return section;
+  }
+
+  forget(key: string): void {
+    this.known.delete(key);
+  }
+}
