@@ -118,8 +118,7 @@ function withAllKeys(footprint: Footprint): Footprint {
 
 /** Whether working out the name of what is created cannot fail. */
 function hasSafeName({ name, namespace }: Program["creations"][number]): boolean {
-  const isPlain =
-    literalIn(name) !== undefined || (name.parts.length === 1 && inverseOf(name, "name") !== undefined);
+  const isPlain = literalIn(name) !== undefined || inverseOf(name, "name") !== undefined;
   return isPlain && (!namespace || literalIn(namespace) !== undefined);
 }
 

@@ -32,12 +32,7 @@ export function nameFor(text: Text, object: KubeObject, secret: boolean): string
 
 export function checkedName({ place }: Text, name: unknown): string {
   const ofNamespace = place.at(-1) === "namespace";
-  if (
-    typeof name === "string" &&
-    name.length <= 253 &&
-    (ofNamespace ? isDnsLabel(name) : isPathSegment(name) && !name.includes("*"))
-  )
-    return name;
+  if (typeof name === "string" && (ofNamespace ? isDnsLabel(name) : isPathSegment(name))) return name;
   throw new SpecError(place, `does not give a valid ${ofNamespace ? "namespace " : ""}name`);
 }
 

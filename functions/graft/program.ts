@@ -113,7 +113,9 @@ function readWhen(source: string, reader: TextReader): Hole {
 function readName(given: string, place: Place, reader: TextReader, expected = TEXT): Text {
   const text = reader.text(given, place);
   checkText(text, expected);
-  if (literalIn(text) !== undefined) checkedName(text, literalIn(text));
+  const literal = literalIn(text);
+  if (literal !== undefined && checkedName(text, literal).includes("*"))
+    throw new SpecError(place, "must be a whole name, since * stands for nothing here");
   return text;
 }
 

@@ -1,5 +1,6 @@
 import type { Account } from "../../shared/kube/client.js";
-import { keyOf } from "../../shared/kube/objects.js";
+import { type KubeObject, keyOf } from "../../shared/kube/objects.js";
+import type { Fields } from "../../shared/merge/paths.js";
 import { BRIDGE, type Grant } from "../../shared/rules/grants.js";
 
 export type Subjects = {
@@ -17,7 +18,7 @@ const API_GROUP = "rbac.authorization.k8s.io";
 const apiVersion = `${API_GROUP}/v1`;
 
 /** Service accounts, and for each identity a role and a binding in each place where it needs any. */
-export function rbacManifests(grants: Map<string, Grant[]>, subjects: Subjects): object[] {
+export function rbacManifests(grants: Map<string, Grant[]>, subjects: Subjects): (KubeObject & Fields)[] {
   return manifestsFor(
     [...grants].map(([identity, needed]) => [`kubegraft-${identity}`, subjectOf(identity, subjects), needed]),
   );
@@ -26,7 +27,7 @@ export function rbacManifests(grants: Map<string, Grant[]>, subjects: Subjects):
 /** The same for Grafts. Each has roles of its own, named as its field manager is, and those of a namespace share an account. */
 export function accountManifests(
   grafts: { fieldManager: string; account: Account; grants: Grant[] }[],
-): object[] {
+): (KubeObject & Fields)[] {
   return manifestsFor(
     grafts.map(({ fieldManager, account, grants }) => [
       fieldManager,
@@ -38,7 +39,9 @@ export function accountManifests(
 
 type Subject = { kind: string; name: string; namespace?: string };
 
-function manifestsFor(identities: [role: string, subject: Subject, needed: Grant[]][]): object[] {
+function manifestsFor(
+  identities: [role: string, subject: Subject, needed: Grant[]][],
+): (KubeObject & Fields)[] {
   const roles = identities.flatMap(([name, subject, needed]) => {
     // In a role, an empty list of names would mean every name.
     const real = needed.filter(({ names }) => names?.length !== 0);

@@ -1,4 +1,5 @@
 import { brakeScene } from "./brake-scene.js";
+import { graftScene } from "./graft-scene.js";
 import { configMap, deployment, namespace, type Scene, type Stage } from "./scene.js";
 import { tlsConfigScene, tlsInjectScene } from "./tls-scenes.js";
 import { renameScene, variableScene } from "./variable-scene.js";
@@ -118,6 +119,7 @@ export const SCENES: Scene[] = [
   podgangAnnotations,
   tlsConfigScene,
   tlsInjectScene,
+  graftScene,
   variableScene,
   renameScene,
   brakeScene,

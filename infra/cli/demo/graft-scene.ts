@@ -1,0 +1,46 @@
+/** A rule with no code, which acts as an account that has only the roles of `kubegraft rbac -f`. */
+import { graftCrd } from "../../../functions/graft/crd.js";
+import { GRAFT, graft } from "../../../functions/graft/index.js";
+import { grantsOfAccount } from "../../../shared/rules/grants.js";
+import { sectionOf } from "../../../shared/rules/instances.js";
+import { installCrd } from "../../sandbox/sandbox.js";
+import { accountManifests } from "../roles.js";
+import { deployment, namespace, type Scene } from "./scene.js";
+
+const target = { apiVersion: "apps/v1", kind: "Deployment", namespace: "team-search", name: "indexer" };
+
+const teamLabels = {
+  apiVersion: GRAFT.apiVersion,
+  kind: GRAFT.kind,
+  metadata: { namespace: target.namespace, name: "team-labels" },
+  spec: {
+    match: { kinds: [{ apiVersion: target.apiVersion, kind: target.kind }] },
+    set: { metadata: { labels: { team: `\${object.metadata.namespace.replace('team-', '')}` } } },
+    defaults: { metadata: { labels: { tier: "bronze" } } },
+  },
+};
+
+export const graftScene: Scene = {
+  title: "a Graft",
+  story: "A team's own rule, with no code, sets one label. Its default for tier gives way to Argo CD's.",
+  target,
+  async setUp({ client, apply, configure }) {
+    await installCrd(client, graftCrd());
+    await apply("platform-team", namespace(target.namespace));
+    const indexer = deployment(target, { name: "indexer", image: "example.com/indexer:1" });
+    await apply("argocd-controller", {
+      ...indexer,
+      metadata: { ...indexer.metadata, labels: { tier: "gold" } },
+    });
+    const section = await sectionOf(
+      { definition: graft, mode: "enforce" },
+      teamLabels,
+      async () => undefined,
+    );
+    for (const role of accountManifests([{ ...section, grants: grantsOfAccount(section) }]))
+      await apply("platform-team", role);
+    await configure({ graft: {} });
+  },
+  change: ({ apply }) => apply("search-team", teamLabels),
+  expected: () => ({ "metadata.labels.team": "search" }),
+};
