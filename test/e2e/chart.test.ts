@@ -90,6 +90,7 @@ const SETTINGS = [
     },
   },
   {},
+  ...[{}, { mode: "observe" }].map((graft) => ({ graft })),
   FULL_SETTINGS,
   NEWEST_SETTINGS,
   ...["observe", "release"].map((mode) => stringify(inMode(mode))),
@@ -185,6 +186,20 @@ describe.runIf(available("Helm", runs("helm", "version")))("the Helm chart", () 
         expect((await fetch(url + containers[0][probe].httpGet.path)).status).toBe(200);
     },
   );
+
+  it("installs the Graft CRD on an upgrade too, and keeps it when it is uninstalled", async () => {
+    const direct = ["--kubeconfig", cluster.plane.kubeconfig];
+    for (const settings of [{}, { graft: {} }])
+      expect(await helm(["upgrade", "--install", "kubegraft"], { settings }, ...direct)).toMatchObject({
+        code: 0,
+      });
+    expect(await run("helm", ["uninstall", "kubegraft", "-n", "kubegraft-system", ...direct])).toMatchObject({
+      code: 0,
+    });
+    const [crd] = objectsIn((await cli(["crd"])).stdout);
+    const { metadata, spec } = await cluster.get(crd);
+    expect([metadata.deletionTimestamp, spec]).toMatchObject([undefined, crd.spec]);
+  });
 
   it("registers the webhook as the injection tests do", async () => {
     const objects = await render({ settings: FULL_SETTINGS, webhook: WEBHOOKS["all in one"] });

@@ -13,7 +13,8 @@ import { scratchFile } from "../support/scratch.js";
 import { caSecret } from "../support/trust.js";
 
 const cluster = useCluster();
-const names = [...FUNCTIONS, ...ADMISSIONS].map(({ name }) => name);
+// grafts.test.ts runs the one that has instances.
+const names = [...FUNCTIONS, ...ADMISSIONS].filter(({ instances }) => !instances).map(({ name }) => name);
 
 async function rolesFor(settings, ...args) {
   const { stdout } = await cli(["rbac", "--config", scratchFile("settings.yaml", settings), ...args]);

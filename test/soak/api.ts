@@ -12,6 +12,8 @@ const RESOURCES = {
   MiniService: ["apis/nvca.nvcf.nvidia.io/v1alpha1", "miniservices"],
   PodCliqueSet: ["apis/grove.io/v1alpha1", "podcliquesets"],
   PodGang: ["apis/scheduler.grove.io/v1alpha1", "podgangs"],
+  Graft: ["apis/kubegraft.dev/v1alpha1", "grafts"],
+  ClusterRoleBinding: ["apis/rbac.authorization.k8s.io/v1", "clusterrolebindings"],
 };
 
 export const idOf = ({ kind, metadata }) => `${kind} ${metadata.namespace ?? ""}/${metadata.name}`;
@@ -56,10 +58,11 @@ export function apiOf({ server, token, caFile }) {
       ),
     patch: (object, patch, manager) =>
       call("PATCH", `${pathOf(object)}?fieldManager=${manager}`, patch, "application/merge-patch+json"),
+    get: (object) => call("GET", pathOf(object)),
     delete: (object) => call("DELETE", pathOf(object)),
-    /** Every object but the Secrets, by id. */
+    /** Every object but the Secrets and the bindings, by id. */
     async everything() {
-      const kinds = Object.keys(RESOURCES).filter((kind) => kind !== "Secret");
+      const kinds = Object.keys(RESOURCES).filter((kind) => !/Secret|Binding/.test(kind));
       const lists = await Promise.all(
         kinds.map(async (kind) =>
           (await call("GET", RESOURCES[kind].join("/"))).items.map((item) => ({ ...item, kind })),

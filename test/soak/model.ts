@@ -2,6 +2,7 @@
 import { createHash, X509Certificate } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { idOf } from "./api.js";
+import { infoOf } from "./grafts.js";
 import { copyOf, FLAGS, TAMPERER } from "./world.js";
 
 const sha256 = (data) => createHash("sha256").update(data).digest("hex");
@@ -77,6 +78,13 @@ export function judge(world, cluster) {
     if (cluster.has(id)) wrong.push(`${id} should not exist`);
   }
 
+  const graft = world.grafts.wanted;
+  const { metadata, status } = cluster.get("Graft kubegraft-system/soak") ?? {};
+  const ready = status?.conditions?.find(
+    ({ observedGeneration }) => observedGeneration === metadata.generation,
+  );
+  if (graft && ready?.reason !== "Settled") wrong.push(`the Graft is not settled: ${JSON.stringify(status)}`);
+
   const bundle = bundleOf(world.trusted);
   for (const { name, team, flags, annotations, service, gang, pod } of world.tenants) {
     holdsLists(`Deployment ${name}/lists`, pod, team === "ml" ? `v${world.cost}` : undefined);
@@ -87,6 +95,13 @@ export function judge(world, cluster) {
     const cost = cluster.get(`Namespace /${name}`).metadata.labels["our-cost"];
     holds(`Deployment ${name}/web`, ["metadata", "labels"], cost ? { "our-cost": cost } : {});
     holds(idOf(copyOf(name)), ["data"], team === "ml" ? bundle : {});
+    const text = graft?.team === team ? `${team}-${graft.version}` : undefined;
+    holds(`Deployment ${name}/grafted`, ["metadata", "labels"], {
+      ...(cost && { "our-cost": cost }),
+      ...(text && graft.labels && { "our-graft": text }),
+    });
+    if (text && graft.creates) holds(idOf(infoOf(name)), ["data"], { text });
+    else isAbsent(idOf(infoOf(name)));
     if (service)
       holds(idOf(service), ["spec", "workloadConfig", "featureFlags"], flags ?? {}, flags ? FLAGS : []);
     else isAbsent(`MiniService /${name}`);

@@ -3,6 +3,7 @@ import { writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import fc from "fast-check";
+import { graftCrd } from "../../functions/graft/crd.js";
 import { launchSandbox } from "../../infra/sandbox/sandbox.js";
 import { makeCa } from "../support/certificates.js";
 import { kubeconfigFor } from "../support/objects.js";
@@ -35,7 +36,7 @@ function randomOf(stream) {
   };
 }
 
-const { plane } = await launchSandbox({ crds: builtInCrds(), progress: console.error });
+const { plane } = await launchSandbox({ crds: [...builtInCrds(), graftCrd()], progress: console.error });
 const proxy = await FaultProxy.start(plane);
 const api = apiOf(plane);
 const world = new World(api, await Promise.all(["a", "b", "c"].map((name) => makeCa(name))));
@@ -43,7 +44,7 @@ await world.create(TENANTS);
 
 const kubeconfig = `${plane.kubeconfig}-proxied`;
 writeFileSync(kubeconfig, JSON.stringify(kubeconfigFor({ server: proxy.url }, { token: plane.token })));
-const counts = { edits: 0, faults: 0, kills: 0, cuts: 0, restarts: 0 };
+const counts = { edits: 0, faults: 0, kills: 0, cuts: 0, restarts: 0, grafts: 0 };
 let product;
 process.on("exit", () => product?.kill());
 
@@ -102,6 +103,17 @@ async function disrupt(round) {
   }
 }
 
+const grafting = randomOf(99);
+
+/** The pauses let some edits land in the middle of the last one's work. */
+async function regraft() {
+  for (let count = 0; count < 4; count++) {
+    await world.grafts.edit(grafting);
+    counts.grafts++;
+    await sleep(grafting.pick([0, 50, 300, 1000]));
+  }
+}
+
 const editors = Array.from({ length: EDITORS }, (_, index) => ({
   random: randomOf(1 + index),
   tenants: world.tenants.filter((_tenant, position) => position % EDITORS === index),
@@ -136,7 +148,7 @@ for (
   round++
 ) {
   const faults = injectFaults();
-  await Promise.all([disrupt(round), ...editors.map(edit)]);
+  await Promise.all([disrupt(round), regraft(), ...editors.map(edit)]);
   faults.left = 0;
   found = await verdict();
   console.log(

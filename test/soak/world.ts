@@ -12,6 +12,7 @@ import {
   settingsMap,
 } from "../support/objects.js";
 import { idOf } from "./api.js";
+import { Grafts, infoOf } from "./grafts.js";
 
 export const TAMPERER = "tamperer";
 export const TEAMS = ["ml", "web", "none"];
@@ -32,6 +33,7 @@ export class World {
 
   constructor(api, cas) {
     this.api = api;
+    this.grafts = new Grafts(api);
     this.cas = cas;
     this.trusted = cas.slice(0, 1);
   }
@@ -52,9 +54,11 @@ export class World {
       await this.api.apply(namespace(tenant.name, { labels: { team: tenant.team } }), "owner");
       tenant.set = await this.api.apply(podCliqueSet(tenant.name, "set"), "owner");
       tenant.workload = await this.api.apply(deployment(tenant.name, "web"), "owner");
+      tenant.grafted = await this.api.apply(deployment(tenant.name, "grafted"), "owner");
       await Promise.all([this.createService(tenant), this.createGang(tenant), this.syncLists(tenant)]);
       this.tenants.push(tenant);
     }
+    await this.grafts.create();
   }
 
   saveSettings(cost) {
@@ -82,6 +86,7 @@ export class World {
         workloadConfig: { flags: FLAGS },
         podgangAnnotations: {},
         tlsConfig,
+        graft: {},
         lists: { value: `v${cost}` },
       }),
       "owner",
@@ -128,12 +133,13 @@ export class World {
   }
 
   /** The maps that we and others both write to. */
-  sharedMaps({ name, service, gang, workload }) {
+  sharedMaps({ name, service, gang, workload, grafted }) {
     return [
       service && [service, ["spec", "workloadConfig", "featureFlags"], "A"],
       gang && [gang, ["metadata", "annotations"], "our-a"],
       [namespace(name), ["metadata", "labels"], "our-cost"],
       [workload, ["metadata", "labels"], "our-cost"],
+      [grafted, ["metadata", "labels"], "our-graft"],
       [copyOf(name), ["data"], "fingerprint"],
     ].filter(Boolean);
   }
@@ -213,6 +219,7 @@ export class World {
       [3, () => this.toggle(tenant, "service", () => this.createService(tenant), random)],
       [3, () => this.toggle(tenant, "gang", () => this.createGang(tenant), random)],
       [2, () => this.delete(copyOf(name))],
+      [2, () => this.delete(infoOf(name))],
     ])();
   }
 
