@@ -1,9 +1,9 @@
 /** From a Graft to ordinary rules. */
 import { ANNOTATIONS, LABELS } from "../../shared/kube/metadata-keys.js";
-import { type Kind, type KubeObject, NAMESPACE, SECRET, sameKind } from "../../shared/kube/objects.js";
+import { type Kind, type KubeObject, NAMESPACE, sameKind } from "../../shared/kube/objects.js";
 import { fieldOf, overlap, type Path, startsWith } from "../../shared/merge/paths.js";
 import { pathAsStored } from "../../shared/merge/string-data.js";
-import { merged } from "../../shared/rules/footprints.js";
+import { fewPaths, merged } from "../../shared/rules/footprints.js";
 import type { Compiled, Footprint, InstanceContext, Terms, Watch } from "../../shared/rules/rule.js";
 import { SpecError } from "../../shared/support/errors.js";
 import { type Area, areasOf, type Graft, namespacePathsOf, pathsUnder, readsOf } from "./graft.js";
@@ -25,10 +25,18 @@ export async function compile(object: KubeObject, context: InstanceContext): Pro
   const named = program
     ? [...program.spec.match.kinds, ...[...program.sources, ...program.creations].map(({ kind }) => kind)]
     : [];
-  const served = await servedAmong([...named, ...(context.recorded ?? [])], context);
-  // A kind that is no longer served has no objects left to release.
-  const recorded = context.recorded?.filter((each) => served(each).namespaced !== undefined);
-  const secret = [...named, ...(recorded ?? [])].some((kind) => sameKind(kind, SECRET));
+  const found = await Promise.all(
+    (context.recorded ?? []).map(async (each) => ({
+      each,
+      kind: await context.served(each, { inAnyVersion: true }),
+    })),
+  );
+  // A kind that is served in no version has no objects left to release.
+  const recorded =
+    context.recorded &&
+    found.flatMap(({ each, kind }) => (kind ? [{ ...each, apiVersion: kind.apiVersion }] : []));
+  const served = await servedAmong([...named, ...(recorded ?? [])], context);
+  const secret = Boolean(program?.secret || recorded?.some((each) => each.secret));
   const base = { namespace: object.metadata.namespace ?? "", manager: context.fieldManager, served, secret };
   const releasing = (footprints: Footprint[]) => ({
     ...terms,
@@ -42,7 +50,10 @@ export async function compile(object: KubeObject, context: InstanceContext): Pro
   const placed = { ...program, ...base };
   const all = areasOf(placed);
   checkNamespaces(placed, all);
-  const paths = [...Object.values(program.parts).flatMap((part) => pathsIn(part)), ...program.remove];
+  const paths = fewPaths([
+    ...Object.values(program.parts).flatMap((part) => pathsIn(part)),
+    ...program.remove,
+  ]);
   const onMatched = all.map(({ apiVersion, kind, namespace, name }) => ({
     apiVersion,
     kind,
@@ -53,7 +64,7 @@ export async function compile(object: KubeObject, context: InstanceContext): Pro
   const wanted = [
     ...(paths.length > 0 ? onMatched : []),
     ...all.flatMap((area) => program.creations.map((each) => footprintOf(placed, each, area))),
-  ];
+  ].map((each) => ({ ...each, secret: program.secret }));
   const footprints = merged(recorded ? wanted : wanted.map(withAllKeys));
   const reach = [...footprints, ...(recorded ?? [])];
   if (terms.mode === "release") return releasing(reach);

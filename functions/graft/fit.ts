@@ -1,4 +1,7 @@
 /** Whether a value can go where a template puts it, as far as that is known with no cluster. */
+
+import type { $ZodType } from "zod/v4/core";
+import { annotationKey, labelKey, labelValue } from "../../shared/kube/metadata-keys.js";
 import { CONFIG_MAP, type Kind, SECRET, sameKind } from "../../shared/kube/objects.js";
 import { SpecError } from "../../shared/support/errors.js";
 import type { Place } from "./text.js";
@@ -12,6 +15,9 @@ export type Expectation = {
   under?(key: string): Expectation | undefined;
   /** The keys of a map that takes no others. */
   keys?: readonly string[];
+  /** What a plain text here, and each key of a map here, must be. */
+  text?: $ZodType<string>;
+  key?: $ZodType<string>;
   /** The server drops it when it is empty. */
   neverEmpty?: boolean;
 };
@@ -19,11 +25,15 @@ export type Expectation = {
 export const TEXT: Expectation = { types: ["text"] };
 const TEXT_MAP: Expectation = { types: ["a map"], under: () => TEXT, neverEmpty: true };
 
+const KEYED = new Map<string, Expectation>([
+  ["labels", { ...TEXT_MAP, key: labelKey, under: () => ({ ...TEXT, text: labelValue }) }],
+  ["annotations", { ...TEXT_MAP, key: annotationKey }],
+]);
+
 const METADATA: Expectation = {
   types: ["a map"],
   neverEmpty: true,
-  under: (key) =>
-    /^(labels|annotations)$/.test(key) ? TEXT_MAP : /^(name|namespace)$/.test(key) ? TEXT : undefined,
+  under: (key) => KEYED.get(key) ?? (/^(name|namespace)$/.test(key) ? TEXT : undefined),
 };
 
 const SPEC: Expectation = { under: (key) => (key === "template" ? expectationOf() : undefined) };

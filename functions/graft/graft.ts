@@ -4,9 +4,10 @@ import { pathsReadBy, selects } from "../../shared/kube/selectors.js";
 import { readNote } from "../../shared/merge/note.js";
 import type { Path } from "../../shared/merge/paths.js";
 import { released } from "../../shared/merge/plan.js";
-import { uniquePaths } from "../../shared/rules/footprints.js";
+import { fewPaths } from "../../shared/rules/footprints.js";
 import type { Watch } from "../../shared/rules/rule.js";
 import { matchesGlob } from "../../shared/support/glob.js";
+import { onceFor } from "../../shared/support/memo.js";
 import { isNamespaced } from "./kinds.js";
 import { homeOf } from "./naming.js";
 import type { Program } from "./program.js";
@@ -67,14 +68,22 @@ export function namespacePathsOf(program: Program): Path[] {
 }
 
 /** As a watch declares them. What an object is needs no reading. */
-export function readsOf(paths: Path[]): Path[] | undefined {
-  if (paths.some((path) => path.length === 0)) return undefined;
-  return uniquePaths(paths.filter(([first]) => first !== "kind" && first !== "apiVersion"));
+export function readsOf(paths: Path[]): Path[] {
+  return fewPaths(paths.filter(([first]) => first !== "kind" && first !== "apiVersion"));
 }
 
+/** Whether it would not exist without the Graft. */
 export function isOurMaking({ manager }: Graft, object: KubeObject): boolean {
-  return readNote(object, manager).created !== undefined;
+  return makersOf(object).includes(manager);
 }
+
+/** The Graft that created the object, the one that created what that was for, and so on. */
+export const makersOf = onceFor(({ metadata }: KubeObject): string[] =>
+  (metadata.managedFields ?? []).flatMap(({ manager = "" }) => {
+    const { created } = readNote({ metadata }, manager);
+    return created ? [manager, ...(created.after ?? [])] : [];
+  }),
+);
 
 /** For routing, where the kind's schema is not at hand. */
 export function roughlyWithoutOurs({ reflexive, manager }: Graft, object: KubeObject): KubeObject {

@@ -12,21 +12,36 @@ import {
 } from "../../shared/kube/objects.js";
 import { readNote } from "../../shared/merge/note.js";
 import type { Fields } from "../../shared/merge/paths.js";
+import { fewPaths } from "../../shared/rules/footprints.js";
 import type { Creation, Footprint, Reads, Source, Watch } from "../../shared/rules/rule.js";
 import { inScope } from "../../shared/rules/scope.js";
+import { SpecError } from "../../shared/support/errors.js";
 import { onceFor } from "../../shared/support/memo.js";
 import { expectationOf } from "./fit.js";
-import { type Area, type Graft, isOurMaking, mayMatch, roughlyWithoutOurs, watchable } from "./graft.js";
+import {
+  type Area,
+  type Graft,
+  isOurMaking,
+  makersOf,
+  mayMatch,
+  roughlyWithoutOurs,
+  watchable,
+} from "./graft.js";
 import { isNamespaced } from "./kinds.js";
 import { evaluating, Matcher } from "./matcher.js";
 import { homeOf, inverseOf, nameFor } from "./naming.js";
 import type { CreationProgram } from "./program.js";
-import { pathsIn, renderFields } from "./template.js";
+import { pathsIn, renderFields, type Template } from "./template.js";
 import { literalIn } from "./text.js";
 
 /** One parent's wish for a target. */
 export type Claim =
   { parent: string; fields: Fields; creation: Creation; missing?: undefined } | { missing: string };
+
+const pathsOf = onceFor((fields: Template) => fewPaths(pathsIn(fields)));
+
+/** Grafts that create for one another's objects would otherwise multiply them. */
+const MOST_MAKERS = 3;
 
 export function footprintOf(graft: Pick<Graft, "served">, program: CreationProgram, area: Area): Footprint {
   const { kind, name, namespace, fields } = program;
@@ -35,7 +50,7 @@ export function footprintOf(graft: Pick<Graft, "served">, program: CreationProgr
     ...kind,
     namespace: place,
     names: watchable([literalIn(name)]),
-    paths: pathsIn(fields),
+    paths: pathsOf(fields),
     creates: true,
   };
 }
@@ -56,6 +71,15 @@ export function nameOfCreated(
 export function mayName({ name: text }: CreationProgram, { name }: Name): boolean {
   const inverse = inverseOf(text, "name");
   return inverse ? inverse(name) !== undefined : (literalIn(text) ?? name) === name;
+}
+
+/** Whether it can be told from its note that this template made the object. */
+export function surelyMade({ name: text }: CreationProgram, object: KubeObject, manager: string): boolean {
+  const parent = readNote(object, manager).created?.for.split(/[ /]/).at(-1);
+  return (
+    literalIn(text) === object.metadata.name ||
+    (parent !== undefined && inverseOf(text, "name")?.(object.metadata.name) === parent)
+  );
 }
 
 export class Maker {
@@ -122,11 +146,18 @@ export class Maker {
       const name = nameOfCreated(this.graft, program, match.object);
       return name && keyOf(name) === keyOf(child.metadata);
     });
+    const after = makersOf(parent);
+    if (programs[0] && after.length >= MOST_MAKERS)
+      throw new SpecError(
+        programs[0].place,
+        `is not created for ${describe(ref)}, which comes of a chain of ${MOST_MAKERS} Grafts already`,
+        "key",
+      );
     return evaluating(read, () =>
       programs.map(({ fields, kind, once, keep, adopt }) => ({
         parent: describe(ref),
         fields: renderFields(fields, expectationOf(kind), match.scope),
-        creation: { for: idOf(ref), once, keep, adopt },
+        creation: { for: idOf(ref), after: after.length > 0 ? after : undefined, once, keep, adopt },
       })),
     );
   }

@@ -1,16 +1,17 @@
 /** A Graft's spec with its expressions compiled, and all that is wrong with it found, with no cluster. */
+import { withBudget } from "../../shared/cel/budget.js";
 import { apiVersion, kindName } from "../../shared/kube/names.js";
 import { type Kind, SECRET, sameKind } from "../../shared/kube/objects.js";
 import { parsePath } from "../../shared/merge/parse-path.js";
-import { type Fields, fieldOf, isFields, isMetadata, type Path } from "../../shared/merge/paths.js";
+import { type Fields, fieldOf, isFields, isMetadata, type Path, samePath } from "../../shared/merge/paths.js";
 import { SpecError } from "../../shared/support/errors.js";
 import { checked } from "../../shared/support/issues.js";
 import { didYouMean } from "../../shared/support/suggest.js";
 import { assertFits, type Expectation, expectationOf, TEXT, typesOfExpression } from "./fit.js";
 import { checkedName } from "./naming.js";
 import { readSpec, type Spec } from "./spec.js";
-import { readTemplate, type Template } from "./template.js";
-import { checkFit, checkReach, checkText, isWritable, UNWRITABLE } from "./template-check.js";
+import { pathsIn, readTemplate, type Template } from "./template.js";
+import { checkFit, checkReach, checkRemoval, checkText } from "./template-check.js";
 import { type Hole, literalIn, type Place, type Text, TextReader } from "./text.js";
 
 type GivenSource = NonNullable<Spec["sources"]>[string];
@@ -55,13 +56,20 @@ export function readProgram(
   given: unknown,
   expected: (kind: Kind) => Expectation | undefined = expectationOf,
 ): Program {
-  const spec = readSpec(given);
+  return withBudget(STEPS, () => programOf(readSpec(given), expected));
+}
+
+/** For compiling the patterns that are written out. */
+const STEPS = 100_000;
+
+function programOf(spec: Spec, expected: (kind: Kind) => Expectation | undefined): Program {
   const reader = new TextReader(["object", "namespaceObject", "sources"]);
+  const expectedOf = (kinds: readonly Kind[]) =>
+    kinds.flatMap((kind) => [expectationOf(kind), expected(kind)]);
   const templateAt = (fields: Fields, place: Place, kinds: readonly Kind[]) => {
     const template = readTemplate(fields, place, reader);
     checkReach(template);
-    for (const kind of kinds)
-      for (const each of [expectationOf(kind), expected(kind)]) checkFit(template, each);
+    for (const each of expectedOf(kinds)) checkFit(template, each, true);
     return template;
   };
 
@@ -88,7 +96,9 @@ export function readProgram(
     spec,
     when,
     parts,
-    remove: (spec.remove ?? []).map((text, index) => readRemoval(text, ["spec", "remove", index])),
+    remove: (spec.remove ?? []).map((text, index) =>
+      readRemoval(text, ["spec", "remove", index], expectedOf(spec.match.kinds), parts.set),
+    ),
     sources,
     creations,
     reads: reader.holes.flatMap(readsOf),
@@ -181,7 +191,12 @@ function pathsReadIn({ expression, place, offset }: Hole, sources: SourceProgram
   });
 }
 
-function readRemoval(text: string, place: Place): Path {
+function readRemoval(
+  text: string,
+  place: Place,
+  expected: (Expectation | undefined)[],
+  set: Template | undefined,
+): Path {
   const path = parsePath(text);
   if (typeof path === "number")
     throw new SpecError(
@@ -189,12 +204,8 @@ function readRemoval(text: string, place: Place): Path {
       'this is not a path such as metadata.labels["example.com/team"] or spec.containers[name=web].tty',
       path,
     );
-  if (!isWritable(path)) throw new SpecError(place, UNWRITABLE);
-  const isKey = path.length > 3 && /^metadata,(labels|annotations),/.test(path.slice(0, 3).join());
-  if (isKey)
-    throw new SpecError(
-      place,
-      'has a key with a dot in it, which goes in brackets: metadata.labels["example.com/team"]',
-    );
+  for (const each of expected) checkRemoval(path, each, place);
+  if (set && pathsIn(set).some((written) => samePath(written, path)))
+    throw new SpecError(place, "is both set and removed");
   return path;
 }

@@ -5,8 +5,8 @@ import { type Fields, fieldOf, isFields, type Path, sameValue } from "../../shar
 import type { Footprint, Reads, Rule, Want, Watch } from "../../shared/rules/rule.js";
 import { inScope, watchesOverlap } from "../../shared/rules/scope.js";
 import { expectationOf } from "./fit.js";
-import { type Area, type Graft, mayMatch, readsOf } from "./graft.js";
-import { footprintOf, Maker, mayName, nameOfCreated } from "./maker.js";
+import { type Area, type Graft, mayMatch, pathsUnder, readsOf } from "./graft.js";
+import { footprintOf, Maker, mayName, nameOfCreated, surelyMade } from "./maker.js";
 import { evaluating, Matcher } from "./matcher.js";
 import type { CreationProgram } from "./program.js";
 import { renderFields } from "./template.js";
@@ -27,10 +27,11 @@ export function releasingRule(
   footprint: Footprint,
 ): Rule & { want(target: KubeObject): Fields } {
   const creations = creationsOf(graft, footprint);
-  const want = ({ metadata }: KubeObject) => ({
+  const want = (object: KubeObject) => ({
     fields: {},
     unmatched: true,
-    spared: creations.some((program) => program.keep && mayName(program, metadata)),
+    // Its note says `keep` too, unless that was added when it was no longer wanted.
+    spared: creations.some((program) => program.keep && surelyMade(program, object, graft.manager)),
   });
   return {
     target: watchOf(graft, footprint),
@@ -51,12 +52,23 @@ export function ruleFor(graft: Graft, footprint: Footprint, areas: { all: Area[]
     .filter((area) => watchesOverlap(area, target))
     .map((area) => new Matcher(graft, area));
   const creations = creationsOf(graft, footprint);
-  const makers = areas.all.flatMap((area) => {
-    const here = creations.filter((program) =>
-      watchesOverlap(watchOf(graft, footprintOf(graft, program, area)), target),
-    );
-    return here.length > 0 ? [new Maker(graft, area, here, target)] : [];
-  });
+  const partsIn = (area: Area) =>
+    creations
+      .map((program) => ({ program, watch: watchOf(graft, footprintOf(graft, program, area)) }))
+      .filter(({ watch }) => watchesOverlap(watch, target));
+  const parts = new Map(areas.all.map((area) => [area, partsIn(area)]));
+  const makers = [...parts].flatMap(([area, here]) =>
+    here.length > 0
+      ? [
+          new Maker(
+            graft,
+            area,
+            here.map(({ program }) => program),
+            target,
+          ),
+        ]
+      : [],
+  );
 
   async function want(live: KubeObject, read: Reads): Promise<Want> {
     const matcher = live.metadata.uid ? matchers.find(({ area }) => inScope(area, live.metadata)) : undefined;
@@ -80,13 +92,21 @@ export function ruleFor(graft: Graft, footprint: Footprint, areas: { all: Area[]
     return { ...own, fields: joined(claim?.fields ?? {}, own?.fields ?? {}), creation: claim?.creation };
   }
 
-  const reads = matchers.flatMap(({ area }): readonly Path[] => area.reads ?? [[]]);
+  const reads = matchers.flatMap(({ area }): readonly Path[] => area.reads ?? []);
   return {
     ...releasing,
     target: { ...target, reads: readsOf(reads) },
     sources: [...matchers, ...makers].flatMap(({ sources }) => sources),
     retires: matchers.length > 0 ? graft.remove : [],
-    reflexive: graft.reflexive,
+    rereads: graft.reflexive
+      ? [
+          ...reads,
+          ...graft.sources.flatMap(({ kind, key }) =>
+            sameKind(kind, target) ? pathsUnder(graft, "sources", key) : [],
+          ),
+        ]
+      : undefined,
+    createsWithin: creations.length > 0 ? [...parts.values()].flat().map(({ watch }) => watch) : undefined,
     concerns: (object) =>
       hasTrace(object, graft.manager) ||
       (matchers.length > 0 && mayMatch(graft, object)) ||

@@ -1,22 +1,63 @@
 /** What is wrong with a template whatever the objects are. */
+import type { Path } from "../../shared/merge/paths.js";
 import { SpecError } from "../../shared/support/errors.js";
+import { checked } from "../../shared/support/issues.js";
 import { didYouMean, isSlip } from "../../shared/support/suggest.js";
 import { assertFits, type Expectation, typeOfValue, typesOfExpression } from "./fit.js";
 import { entryOf, type Template } from "./template.js";
-import { aloneIn, type Text, UNJOINABLE } from "./text.js";
+import { aloneIn, type Place, type Text, UNJOINABLE } from "./text.js";
 
-/** Throws a `SpecError`. An unknown key that is no slip may be newer than we are, and is left to the server. */
-export function checkFit(template: Template, expected: Expectation | undefined): void {
+/** Throws a `SpecError`. */
+export function checkFit(template: Template, expected: Expectation | undefined, isRoot = false): void {
   const { place } = template;
   if (template.is === "literal") assertFits(typeOfValue(template.value), expected, place);
   else if (template.is === "text") checkText(template.text, expected);
   else assertFits(template.is === "list" ? "a list" : "a map", expected, place);
-  if (template.is === "list") for (const item of template.items) checkFit(item, expected?.item);
+  if (template.is === "literal" && typeof template.value === "string")
+    checkPlain(template.value, expected?.text, place);
+  for (const item of template.is === "list" ? template.items : []) {
+    const named = entryOf(item, "name");
+    if (named?.is === "literal" && /.\*|\*./.test(String(named.value)) && place[1] !== "create")
+      throw new SpecError(named.place, "may be * alone, for each item, or else a whole name");
+    checkFit(item, expected?.item);
+  }
   for (const [key, child] of template.is === "map" ? template.entries : []) {
-    const known = expected?.keys;
-    if (typeof key === "string" && known && !known.includes(key) && isSlip(key, known))
-      throw new SpecError(child.place, `is an unknown field${didYouMean(key, known)}`, "key");
+    if (typeof key === "string") checkKey(key, expected, child.place, isRoot);
     checkFit(child, expected?.under?.(typeof key === "string" ? key : ""));
+  }
+}
+
+/** Deep in an object, an unknown key that is no slip may be newer than we are, and is left to the server. */
+function checkKey(key: string, expected: Expectation | undefined, place: Place, isRoot: boolean): void {
+  const known = expected?.keys;
+  checkPlain(key, expected?.key, place, "key");
+  if (!known || known.includes(key) || !(isRoot || isSlip(key, known))) return;
+  const hint = WRITABLE_METADATA.includes(key) ? "; it belongs under metadata" : didYouMean(key, known);
+  throw new SpecError(place, `is an unknown field${hint}`, "key");
+}
+
+function checkPlain(text: string, schema: Expectation["text"], place: Place, at?: "key"): void {
+  const result = schema && checked(schema, text);
+  const hint = text.includes("{{") ? "; an expression goes between a dollar sign's braces" : "";
+  if (result?.ok === false) throw new SpecError(place, result.problem + hint, at);
+}
+
+/** Throws a `SpecError`. */
+export function checkRemoval(path: Path, expected: Expectation | undefined, place: Place): void {
+  if (!isWritable(path)) throw new SpecError(place, UNWRITABLE);
+  if (path.length > 3 && /^metadata,(labels|annotations),/.test(path.slice(0, 3).join()))
+    throw new SpecError(
+      place,
+      'has a key with a dot in it, which goes in brackets: metadata.labels["example.com/team"]',
+    );
+  let here = expected;
+  for (const step of path) {
+    if (typeof step === "string" && step.includes("*") && (step !== "*" || here?.types?.includes("a map")))
+      throw new SpecError(place, "must name each key whole; [*] stands only for the items of a list");
+    const known = here?.keys ?? [];
+    if (typeof step === "string" && !known.includes(step) && isSlip(step, known))
+      throw new SpecError(place, `names the unknown field ${step}${didYouMean(step, known)}`);
+    here = typeof step === "string" && step !== "*" ? here?.under?.(step) : here?.item;
   }
 }
 
@@ -37,12 +78,12 @@ export function checkText(text: Text, expected: Expectation | undefined): void {
 
 const WRITABLE_METADATA = ["labels", "annotations", "finalizers", "ownerReferences"];
 
-export function isWritable([first, second]: readonly unknown[]): boolean {
+function isWritable([first, second]: readonly unknown[]): boolean {
   if (first === "metadata") return WRITABLE_METADATA.includes(String(second));
   return typeof first === "string" && !/^(apiVersion|kind|status|\*)$/.test(first);
 }
 
-export const UNWRITABLE = `cannot be written: a Graft writes no identity and no status, and of metadata only ${WRITABLE_METADATA.join(", ")}`;
+const UNWRITABLE = `cannot be written: a Graft writes no identity and no status, and of metadata only ${WRITABLE_METADATA.join(", ")}`;
 
 /** Throws a `SpecError`. Which fields a template writes must show without running it. */
 export function checkReach(template: Template): void {

@@ -30,10 +30,17 @@ export type Template = { place: Place } & (
 const MOST = { levels: 64, values: 5000, bytes: 3 * MIB };
 
 /** Throws a `SpecError`. */
-export function readTemplate(given: unknown, place: Place, reader: TextReader): Template {
+export function readTemplate(
+  given: unknown,
+  place: Place,
+  reader: TextReader,
+  read = { values: 0 },
+): Template {
+  if (++read.values > MOST.values) throw new SpecError(place, `is past the limit of ${MOST.values} values`);
   if (place.length > MOST.levels)
     throw new SpecError(place.slice(0, 6), `is nested over the limit of ${MOST.levels} levels`);
-  const under = (step: string | number, child: unknown) => readTemplate(child, [...place, step], reader);
+  const under = (step: string | number, child: unknown) =>
+    readTemplate(child, [...place, step], reader, read);
   if (Array.isArray(given))
     return { is: "list", place, items: given.map((item, index) => under(index, item)) };
   if (isFields(given)) {
@@ -54,7 +61,7 @@ export function entryOf(template: Template | undefined, key: string): Template |
 
 /** Where it may write. It cannot be known what is inside a list, or under a computed key. */
 export function pathsIn(template: Template, at: Path = []): Path[] {
-  if (template.is !== "map") return template.is === "literal" && template.value === null ? [] : [at];
+  if (template.is !== "map") return [at];
   const plain = template.entries.flatMap(([key, child]) =>
     typeof key === "string" && key !== "*" ? [{ key, child }] : [],
   );

@@ -29,6 +29,8 @@ export class TextReader {
   hole(source: string, place: Place, offset = 0): Hole {
     if (this.holes.length >= MOST_HOLES)
       throw new SpecError(place, `is past the limit of ${MOST_HOLES} expressions`);
+    if (this.holes.reduce((sum, each) => sum + each.source.length, 0) > MOST_CHARACTERS)
+      throw new SpecError(place, `is past the limit of ${MOST_CHARACTERS} characters in all expressions`);
     if (source.trim() === "") throw new SpecError(place, "the expression is empty", offset);
     const expression = located({ place, offset }, false, () => compileExpression(source, this.variables));
     const hole = { expression, source, place, offset };
@@ -55,6 +57,7 @@ export class TextReader {
 }
 
 const MOST_HOLES = 200;
+const MOST_CHARACTERS = 50_000;
 
 function located<T>({ place, offset }: Pick<Hole, "place" | "offset">, secret: boolean, work: () => T): T {
   try {

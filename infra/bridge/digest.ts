@@ -18,7 +18,9 @@ export function digestOfOwned(
   entries: ManagedFieldsEntry[],
   paths: readonly Path[] | undefined,
 ): number {
-  const tops = paths ? [...new Set(paths.flatMap((path) => path.slice(0, 1)))].map((step) => [step]) : [[]];
+  const tops = paths?.every((path) => path.length > 0)
+    ? [...new Set(paths.flatMap((path) => path.slice(0, 1)))].map((step) => [step])
+    : [[]];
   const owned = entries.flatMap(({ fieldsV1 }) =>
     tops.flatMap((top) => {
       const tree = subtreeAt(fieldsV1, top);

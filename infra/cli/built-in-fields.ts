@@ -3,6 +3,8 @@ import * as models from "@kubernetes/client-node/dist/gen/models/all.js";
 import type { Expectation, Type } from "../../functions/graft/fit.js";
 import { groupOf, type Kind } from "../../shared/kube/objects.js";
 
+import { didYouMean, isSlip } from "../../shared/support/suggest.js";
+
 type Model = { attributeTypeMap?: { baseName: string; type: string }[] };
 
 const MODELS = new Map<string, Model>(Object.entries(models));
@@ -16,6 +18,26 @@ export function builtInFields({ apiVersion, kind }: Kind): Expectation | undefin
   const group = groupOf(apiVersion);
   if (!/^(\w*|.*\.k8s\.io)$/.test(group)) return undefined;
   return expectationFor(`V${apiVersion.slice(group ? group.length + 2 : 1)}${kind}`, false);
+}
+
+const GROUPS = {
+  apps: ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"],
+  batch: ["Job", "CronJob"],
+  policy: ["PodDisruptionBudget"],
+  "networking.k8s.io": ["Ingress", "NetworkPolicy"],
+  "rbac.authorization.k8s.io": ["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"],
+};
+
+/** The slips that people make with the kinds that they use most. A group with no dot in it has no custom kinds. */
+export function doubtAbout({ apiVersion, kind }: Kind): string | undefined {
+  const group = groupOf(apiVersion);
+  if (group.includes(".")) return undefined;
+  const home = Object.entries(GROUPS).find(([, kinds]) => kinds.includes(kind))?.[0];
+  if (home && home !== group) return `is not in ${apiVersion}; its apiVersion is ${home}/v1`;
+  const kinds = [...MODELS.keys()].map((name) => name.replace(/^(Core)?V\d((alpha|beta)\d)?/, ""));
+  return !kinds.includes(kind) && isSlip(kind, kinds)
+    ? `is an unknown kind${didYouMean(kind, kinds)}`
+    : undefined;
 }
 
 function expectationFor(type: string, isQuantity: boolean): Expectation | undefined {

@@ -17,7 +17,9 @@ import { SettingsWithGrafts } from "./graft-settings.js";
 import { type FunctionsOption, loadFunctions } from "./load-functions.js";
 import type { GraftOptions } from "./options.js";
 
-export type ConnectOptions = ClusterOptions & FunctionsOption & GraftOptions & { config?: string };
+export type ConnectOptions = ClusterOptions &
+  FunctionsOption &
+  GraftOptions & { config?: string; forGrafts?: boolean };
 
 export type Connection = Awaited<ReturnType<typeof connect>>;
 
@@ -35,7 +37,7 @@ export async function connect(options: ConnectOptions) {
   const { client, manifests = [] } = sandbox
     ? await (await import("./throwaway.js")).sandboxHolding(sandbox)
     : { client: clientFor(options) };
-  const hasGrafts = grafts || manifests.some(({ object }) => sameKind(object, GRAFT));
+  const hasGrafts = grafts || options.forGrafts || manifests.some(({ object }) => sameKind(object, GRAFT));
   const settings = hasGrafts
     ? Object.assign(new SettingsWithGrafts(client, functions, place), {
         alone: Boolean(grafts) && !options.config,

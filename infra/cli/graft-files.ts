@@ -1,7 +1,7 @@
 /** `-f`: Grafts from files, judged with no cluster. */
 import { GRAFT, graft } from "../../functions/graft/index.js";
 import { isNamespaced } from "../../functions/graft/kinds.js";
-import { readProgram } from "../../functions/graft/program.js";
+import { type Program, readProgram } from "../../functions/graft/program.js";
 import { isDnsLabel, isDnsSubdomain } from "../../shared/kube/metadata-keys.js";
 import { groupOf, type Kind, type KubeObject, keyOf, sameKind } from "../../shared/kube/objects.js";
 import { valueAt } from "../../shared/merge/paths.js";
@@ -11,7 +11,7 @@ import { fileLabel } from "../../shared/support/files.js";
 import { didYouMean, isSlip } from "../../shared/support/suggest.js";
 import { errorIn } from "../../shared/support/yaml-excerpt.js";
 import { settingsPlace } from "../hosts/environment.js";
-import { builtInFields } from "./built-in-fields.js";
+import { builtInFields, doubtAbout } from "./built-in-fields.js";
 import { type Manifest, readManifests } from "./manifests.js";
 
 export type GraftFile = { object: KubeObject; where: string; section: InstanceSection };
@@ -32,7 +32,7 @@ export async function readGrafts(paths: readonly string[]): Promise<GraftFile[]>
       const object = asDeployed(manifest.object);
       const twin = grafts.get(keyOf(object.metadata));
       if (twin) throw new SpecError(["metadata", "name"], `is that of another Graft, in ${twin.where}`);
-      readProgram(manifest.object.spec, builtInFields);
+      checkKinds(readProgram(manifest.object.spec, builtInFields));
       const section = await sectionOf({ definition: graft, mode: "enforce" }, object, served);
       grafts.set(keyOf(object.metadata), { object, where: manifest.where, section });
     } catch (error) {
@@ -41,6 +41,14 @@ export async function readGrafts(paths: readonly string[]): Promise<GraftFile[]>
   }
   if (grafts.size === 0) throw new InputError(`there is no Graft in ${paths.map(fileLabel).join(", ")}`);
   return [...grafts.values()];
+}
+
+function checkKinds({ spec, sources, creations }: Program): void {
+  const matched = spec.match.kinds.map((kind, index) => ({ kind, place: ["spec", "match", "kinds", index] }));
+  for (const { kind, place } of [...matched, ...sources, ...creations]) {
+    const problem = doubtAbout(kind);
+    if (problem) throw new SpecError([...place, "kind"], problem);
+  }
 }
 
 /** A slip in the kind or the group must not make a Graft pass unread. */

@@ -1,5 +1,7 @@
 /** The API server of `--sandbox` and of `test`. */
 import { graftCrd } from "../../functions/graft/crd.js";
+import { ApiError } from "../../shared/kube/errors.js";
+import { printable } from "../../shared/support/display.js";
 import { InputError, messageOf } from "../../shared/support/errors.js";
 import { isCrd } from "../sandbox/as-kubectl.js";
 import { SANDBOX_CRDS } from "../sandbox/crds.js";
@@ -31,6 +33,15 @@ export function blame({ where, node }: Manifest, cause: unknown): InputError {
 export async function sandboxHolding(paths: readonly string[]) {
   const manifests = await readManifests(paths);
   const { client } = await launchThrowaway(manifests);
-  await seed(client, manifests, blame);
+  await seed(client, manifests, (manifest, error) => {
+    // What a real cluster took is no mistake of the user's.
+    if (!manifest.object.metadata.uid || !(error instanceof ApiError)) throw blame(manifest, error);
+    console.error(`warning: ${printable(blame(manifest, error).message)}`);
+  });
+  const stored = manifests.map(({ object }) => object.metadata).filter(({ uid }) => uid);
+  if (stored.length > 0 && !stored.some(({ managedFields }) => managedFields))
+    console.error(
+      "warning: these objects do not say who owns their fields, so none counts as ours; get them with --show-managed-fields",
+    );
   return { client, manifests };
 }

@@ -119,6 +119,7 @@ export class ControlPlane {
       `--service-account-issuer=${this.server}`,
       `--token-auth-file=${join(this.folder, "tokens.csv")}`,
       "--authorization-mode=RBAC",
+      "--allow-privileged",
       "--service-cluster-ip-range=127.10.0.0/24",
       "--disable-admission-plugins=ServiceAccount",
       ...this.extraArgs,

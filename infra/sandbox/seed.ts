@@ -11,11 +11,11 @@ import { type Given, housed, installGivenCrd, isCrd, setStatus } from "./as-kube
 /** What `kubectl create` would be called. */
 const fieldManager = "kubectl-create";
 
-/** `blame` words the failure of one object. */
+/** `refused` hears of an object that the server does not take whole, and may throw. */
 export async function seed<M extends { object: Given }>(
   client: KubeClient,
   manifests: readonly M[],
-  blame: (manifest: M, error: unknown) => Error,
+  refused: (manifest: M, error: unknown) => void,
 ) {
   const uids = new Map<string, string>();
   const given = new Set(manifests.map(({ object }) => object.metadata.uid));
@@ -29,7 +29,7 @@ export async function seed<M extends { object: Given }>(
     // Owners that own each other go together, and keep their old references.
     const wave = [left.filter(isFrame), left.filter(isReady), left].find((some) => some.length > 0) ?? [];
     await pLimit(16).map(wave, (each) =>
-      store(client, each.object, uids).catch((error: unknown) => Promise.reject(blame(each, error))),
+      store(client, each.object, uids).catch((error: unknown) => refused(each, error)),
     );
     const done = new Set(wave);
     left = left.filter((each) => !done.has(each));
@@ -47,20 +47,23 @@ async function store(client: KubeClient, given: Given, uids: Map<string, string>
   if (isCrd(given)) return installGivenCrd(client, given);
   const object = await housed(client, renumbered(acceptable({ ...given, metadata }), uids));
   const kind = { apiVersion: object.apiVersion, kind: object.kind };
-  const created = await create(client, object);
+  // One that a cluster has stored may have fields that are newer than this server.
+  const created = await create(client, object, uid ? "Ignore" : "Strict");
   if (uid && created.metadata.uid) uids.set(uid, created.metadata.uid);
-  await setStatus(client, object, fieldManager);
-  if (!managedFields?.length) return;
   // A note names its object's uid. A patch takes what it changes, so ownership is put back last.
-  for (const part of [{ annotations: metadata.annotations }, { managedFields }])
-    await client.patch(kind, object.metadata, { metadata: renumbered(part, uids) }, { fieldManager });
+  await setStatus(client, object, fieldManager).finally(async () => {
+    for (const part of managedFields?.length
+      ? [{ annotations: metadata.annotations }, { managedFields }]
+      : [])
+      await client.patch(kind, object.metadata, { metadata: renumbered(part, uids) }, { fieldManager });
+  });
 }
 
-async function create(client: KubeClient, object: Given): Promise<KubeObject> {
+async function create(client: KubeClient, object: Given, fieldValidation: string): Promise<KubeObject> {
   const { apiVersion, kind, metadata } = object;
   const { resource } = await client.discovery.resolve({ apiVersion, kind });
   const path = `${apiRoot(apiVersion)}${metadata.namespace ? `/namespaces/${metadata.namespace}` : ""}/${resource}`;
-  const query = { fieldManager, fieldValidation: "Strict" };
+  const query = { fieldManager, fieldValidation };
   const call = {
     doing: `create ${describe(refTo(object, metadata))}`,
     method: "POST",
@@ -96,6 +99,7 @@ function renumbered<T>(value: T, uids: Map<string, string>): T {
 /** Without what only the server that it came from could have given it. */
 function acceptable(object: Given): Given {
   const spec = (key: string, value: unknown, fields: Fields) => withValue(fields, ["spec", key], value);
+  if (object.kind === "Pod") return { ...object, ...spec("ephemeralContainers", undefined, object) };
   if (object.kind === "Job" && valueAt(object, ["spec", "selector"]))
     return { ...object, ...spec("manualSelector", true, object) };
   if (

@@ -11,8 +11,8 @@ import {
   type Scope,
   variablesOf,
 } from "./macros.js";
+import { regularExpression } from "./patterns.js";
 import { childrenOf } from "./syntax.js";
-import { regularExpression } from "./text-functions.js";
 import { Refusal } from "./values.js";
 
 /** A node's own workings, which the library's types leave out. */

@@ -4,6 +4,7 @@ import { Environment, Optional } from "@marcbachmann/cel-js";
 import { isPicked } from "../rules/mirror.js";
 import { parseDocument, toValue } from "../support/yaml-tree.js";
 import { charge, weightOf } from "./budget.js";
+import { LIST_FUNCTIONS, Quantity } from "./list-functions.js";
 import { registerMacros } from "./macros.js";
 import { configMapsOf, secretsOf } from "./pod-references.js";
 import { quote, TEXT_FUNCTIONS } from "./text-functions.js";
@@ -48,6 +49,7 @@ const isZero = (value: unknown) => !value || (typeof value === "object" && weigh
 
 const FUNCTIONS = {
   ...TEXT_FUNCTIONS,
+  ...LIST_FUNCTIONS,
   "Strings.quote(string): string": (_strings: Strings, text: string) => quote(text),
   "Base64.encode(bytes): string": (_base64: Base64, bytes: Uint8Array) =>
     Buffer.from(bytes).toString("base64"),
@@ -59,7 +61,6 @@ const FUNCTIONS = {
   ...Object.fromEntries(
     ["string", "int", "double", "bool"].map((type) => [`string(${type}): string`, String]),
   ),
-  "list.flatten(): list": (items: unknown[]) => items.flat(),
   "fromYaml(string): dyn": fromYaml,
   "fromYaml(bytes): dyn": (bytes: Uint8Array) => fromYaml(textOf(bytes)),
   "sha256(dyn): string": sha256,
@@ -80,6 +81,7 @@ export function environmentWith(variables: readonly string[]): Environment {
     homogeneousAggregateLiterals: false,
     limits: { maxAstNodes: 2000, maxDepth: 64 },
   });
+  environment.registerType("Quantity", Quantity);
   for (const [name, Type] of Object.entries({ Base64, Strings }))
     environment.registerType(name, Type).registerConstant(name.toLowerCase(), name, new Type());
   for (const [signature, handler] of Object.entries(FUNCTIONS))

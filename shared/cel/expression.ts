@@ -32,7 +32,7 @@ export type Expression = {
 const LONGEST = 10_000;
 const environments = new Map<string, Environment>();
 
-/** Throws an `ExpressionError`. */
+/** Inside `withBudget`. Throws an `ExpressionError`. */
 export function compileExpression(text: string, variables: readonly string[]): Expression {
   if (text.length > LONGEST) throw new ExpressionError(`it is over the limit of ${LONGEST} characters`, 0);
   const environment = environments.get(variables.join()) ?? environmentWith(variables);
@@ -62,8 +62,7 @@ export function compileExpression(text: string, variables: readonly string[]): E
   } catch (cause) {
     const { message, at } = explained(cause);
     const unknown = /^Unknown variable: (.*)/.exec(message)?.[1];
-    const hint =
-      unknown && (didYouMean(unknown, variables) || `; here there is only ${variables.join(", ")}`);
+    const hint = unknown && hintFor(unknown, text.slice(0, at), variables);
     throw new ExpressionError(message + (hint ?? ""), at);
   }
 }
@@ -77,4 +76,10 @@ function explained(error: unknown, root?: ASTNode): ExpressionError {
   const at = place ?? Number(fieldOf(ofLibrary && error.range, "start") ?? root?.start ?? 0);
   if (error instanceof Refusal) return new ExpressionError(message, at);
   return new ExpressionError(message, at, ofLibrary ? String(error.code).replaceAll("_", " ") : "it failed");
+}
+
+function hintFor(unknown: string, before: string, variables: readonly string[]): string {
+  if (/\.[\w-]+-$/.test(before)) return "; a key with - in it goes in brackets, as in labels['cost-center']";
+  if (/^[A-Z_\d]+$/.test(unknown)) return "; for a shell's variable, double the dollar sign";
+  return didYouMean(unknown, variables) || `; here there is only ${variables.join(", ")}`;
 }

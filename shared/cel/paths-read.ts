@@ -32,7 +32,14 @@ export function pathsRead(root: ASTNode, isList: (path: string[]) => boolean): P
     }
     if (node.op === "rcall" && variablesOf(node.args[0], node.args[2].length) > 0)
       return inMacro(node.args, bound);
-    for (const child of childrenOf(node)) use(child, bound);
+    const name = node.op === "call" || node.op === "rcall" ? node.args[0] : undefined;
+    for (const child of childrenOf(node)) {
+      const read = follow(child, bound);
+      // That an object exists, or how many do, takes nothing of it but its identity.
+      const isCounted =
+        read && (name === "size" ? isList(read.path) : /^has/.test(name ?? "") && isSource(read.path));
+      if (read) reads.push(isCounted ? { ...read, path: [...read.path, "kind"] } : read);
+    }
     return undefined;
   }
 
@@ -56,6 +63,10 @@ export function pathsRead(root: ASTNode, isList: (path: string[]) => boolean): P
 
   use(root, new Map());
   return reads;
+}
+
+function isSource([variable, ...rest]: string[]): boolean {
+  return variable === "sources" && rest.length === 1;
 }
 
 /** The place stays that of the variable's first field, which is where a wrong name is. */

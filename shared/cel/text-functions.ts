@@ -1,6 +1,6 @@
 /** Kubernetes' string functions. Positions count characters, where JavaScript's count UTF-16 units. */
-import { RE2JS } from "@bufbuild/re2";
 import { CHARACTERS_PER_STEP, charge } from "./budget.js";
+import { matches } from "./patterns.js";
 import { Refusal } from "./values.js";
 
 function charactersOf(text: string): string[] {
@@ -61,37 +61,6 @@ function trim(text: string): string {
   return characters.slice(characters.findIndex(isInk), characters.findLastIndex(isInk) + 1).join("");
 }
 
-const LONGEST_PATTERN = 1000;
-const compiled = new Map<string, RE2JS>();
-
-export function regularExpression(pattern: string): RE2JS {
-  if (pattern.length > LONGEST_PATTERN)
-    throw new Refusal(`the pattern is over the limit of ${LONGEST_PATTERN} characters`);
-  if (compiled.size > 200) compiled.clear();
-  try {
-    const expression = compiled.get(pattern) ?? new RE2JS(pattern);
-    compiled.set(pattern, expression);
-    return expression;
-  } catch (cause) {
-    throw new Refusal("the pattern is not valid RE2, which has no look-around and no back-references", {
-      cause,
-    });
-  }
-}
-
-function matches(text: string, pattern: string): boolean {
-  // A count such as {100} repeats what it follows.
-  const counts = [...pattern.matchAll(/(\d{1,4})\}/g)].map(([, count]) => Number(count) || 1);
-  const size =
-    pattern.length *
-    Math.min(
-      1000,
-      counts.reduce((a, b) => a * b, 1),
-    );
-  charge(size / 4 + (size * text.length) / CHARACTERS_PER_STEP);
-  return regularExpression(pattern).test(text);
-}
-
 const ESCAPES = new Map([...'\x07\b\f\n\r\t\v\\"'].map((char, index) => [char, `\\${'abfnrtv\\"'[index]}`]));
 
 export function quote(text: string): string {
@@ -106,6 +75,7 @@ function format(pattern: string, values: unknown[]): string {
   return pattern.replace(/%(?:\.(\d{1,2}))?(.?)/gs, (_all, precision: string | undefined, verb: string) => {
     if (verb === "%") return verb;
     const value = left.shift();
+    charge(verb === "f" ? 200 : 1);
     if (verb === "s" && ["string", "bigint", "number", "boolean"].includes(typeof value))
       return String(value);
     if (verb === "d" && typeof value === "bigint") return String(value);

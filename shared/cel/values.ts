@@ -46,7 +46,7 @@ export function jsonValue(value: unknown, depth = 0): unknown {
   const entries = entriesOf(value)
     ?.map(([key, child]) => [key, jsonValue(child, depth + 1)] as const)
     .filter(([, child]) => child !== undefined);
-  if (!entries) throw new Refusal("the value is a type, which no field can hold");
+  if (!entries) throw new Refusal("the value is a type or a quantity, which no field can hold");
   if (Array.isArray(value)) return entries.map(([, child]) => child);
   if (entries.some(([key]) => typeof key !== "string")) throw new Refusal("a map's keys must be text");
   return Object.fromEntries(entries.sort(([a], [b]) => (String(a) < String(b) ? -1 : 1)));

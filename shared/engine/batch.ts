@@ -128,7 +128,13 @@ async function tryOnce({ job, rule, gate, readerFor }: Shared, task: Task, attem
 
   const loss = lossIn(ref, decision);
   if (job.preview) {
-    job.preview.record(ref, decision.outcome, changes);
+    const { fieldManager: manager, instance } = job.section;
+    job.preview.record(
+      ref,
+      decision.outcome,
+      changes,
+      instance && { manager, members: decision.prepared.planned.claims() },
+    );
     if (loss) job.losses.push(loss);
     task.stored = task.stored.concat(changes);
     return result;

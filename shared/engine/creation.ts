@@ -2,16 +2,19 @@
 
 import type { KubeObject } from "../kube/objects.js";
 import type { Intent } from "../merge/draft.js";
-import { readNote } from "../merge/note.js";
+import { ownedValues } from "../merge/extract.js";
+import { notePath, readNote } from "../merge/note.js";
 import { otherEntries } from "../merge/ownership.js";
+import { EMPTY_MAP, type Fields, isEmptyMap, isFields, withValue } from "../merge/paths.js";
 import { peerNamedFor } from "../rules/instances.js";
 import type { Rule, Wish } from "../rules/rule.js";
 import { mayBeDeleted } from "../rules/scope.js";
 import type { Section } from "../rules/section.js";
 import { InputError } from "../support/errors.js";
 
-/** `write` goes on to plan the fields, with `created` for the note. */
-export type Course = { is: "write"; created?: Intent["created"] } | { is: "delete" | "kept" | "finished" };
+/** `write` goes on to plan the fields, with `created` for the note. Its own `fields` stand in for those wanted. */
+export type Course =
+  { is: "write"; created?: Intent["created"]; fields?: Fields } | { is: "delete" | "kept" | "finished" };
 
 /** Throws an `InputError` if the name is another's. */
 export function courseFor(
@@ -36,9 +39,25 @@ export function courseFor(
       `it exists, and ${by ? `${by} created it` : "we did not create it"}; delete it, choose another name, or set adopt: true`,
     );
   }
-  if (found && creation.once) return { is: "finished" };
-  return {
-    is: "write",
-    created: found && !mark ? undefined : { for: creation.for, keep: creation.keep || undefined },
-  };
+  const created =
+    found && !mark
+      ? undefined
+      : { for: creation.for, after: creation.after, keep: creation.keep || undefined };
+  if (!found || !creation.once) return { is: "write", created };
+  if (mark?.keep === created?.keep) return { is: "finished" };
+  const asItIs = withValue(
+    ownedValues(found, section.fieldManager),
+    notePath(section.fieldManager),
+    undefined,
+  );
+  return { is: "write", created, fields: withEmptyMaps(asItIs) };
+}
+
+/** Each empty map that we own was meant as a value, but for the annotations that held only the note. */
+function withEmptyMaps(fields: Fields): Fields {
+  const entries = Object.entries(fields).map(([key, value]) => {
+    if (!isFields(value) || key === "annotations") return [key, value];
+    return [key, isEmptyMap(value) ? EMPTY_MAP : withEmptyMaps(value)];
+  });
+  return Object.fromEntries(entries);
 }

@@ -5,7 +5,7 @@ import { isPaused, type KubeObject, PAUSED, type Ref } from "../kube/objects.js"
 import { holdsNothing } from "../merge/emptiness.js";
 import { hasTrace, readNote } from "../merge/note.js";
 import { appliedTree, subtreeAt } from "../merge/ownership.js";
-import { type Fields, isFields, startsWith } from "../merge/paths.js";
+import { type Fields, fieldOf, isFields, startsWith } from "../merge/paths.js";
 import { writes } from "../merge/plan.js";
 import type { Schema } from "../merge/schema.js";
 import { peerNamedFor } from "../rules/instances.js";
@@ -68,7 +68,9 @@ export async function decide(
   const terminating = Boolean(live.metadata.deletionTimestamp);
   // Of all our fields, only a finalizer matters to an object that is on its way out.
   if (terminating && !hasOurFinalizer(live, manager)) return TERMINATING;
-  if (isPaused(live)) return RESTING;
+  // A rule that chooses among objects is still asked whether this is one of its own.
+  const paused = isPaused(live);
+  if (paused && (!rule.concerns || hasTrace(live, manager))) return RESTING;
 
   const read = Object.assign(readsFor(rule.sources ?? [], live, reader), {
     withoutOurs: (object: KubeObject) => withoutOurs(job, object),
@@ -79,6 +81,7 @@ export async function decide(
   );
   for (const part of Object.values(isFields(want) ? want : {})) heard(part);
   checkWant(want);
+  if (paused) return fieldOf(want, "unmatched") ? UNMATCHED : RESTING;
   if ("keep" in want && want.keep !== undefined)
     return { outcome: "skipped", reason: want.keep, warnings: want.warnings };
   if ("reject" in want && want.reject !== undefined) throw new InputError(want.reject);
@@ -99,14 +102,14 @@ export async function decide(
   if (course.is === "kept") return KEPT;
   if (course.is === "finished") return { outcome: "unchanged" };
   const prepared = await prepare(job, rule, live, {
-    fields,
+    fields: (course.is === "write" && course.fields) || fields,
     add,
     defaults,
     retire,
     manager,
     onConflict,
     onRelease,
-    remember: rule.reflexive,
+    remember: rule.rereads,
     created: course.is === "write" ? course.created : undefined,
     peerNamed: peerNamedFor(job.section),
   });

@@ -1,5 +1,7 @@
 import { idOf, type KubeObject, type Live, NAMESPACE, type Ref, refTo, sameKind } from "../kube/objects.js";
 import type { FieldChange } from "../merge/draft.js";
+import { entriesWith } from "../merge/hand-back.js";
+import { type Path, withValue } from "../merge/paths.js";
 import { withChanges } from "../merge/plan.js";
 import { selected } from "../rules/routes.js";
 import type { Source } from "../rules/rule.js";
@@ -14,9 +16,15 @@ export function blankObject({ apiVersion, kind, ...name }: Ref): KubeObject {
   return { apiVersion, kind, metadata: { ...name, ...labels } };
 }
 
+/** What a manager would own, for those who must not take it. */
+type Owner = { manager: string; members: Path[] };
+
 /** The writes that a dry run has planned, laid over what it reads so that later rules see them. */
 export class Preview {
-  private readonly planned = new Map<string, { ref: Ref; changes: FieldChange[]; action: string }>();
+  private readonly planned = new Map<
+    string,
+    { ref: Ref; changes: FieldChange[]; action: string; owners: Owner[] }
+  >();
 
   private readonly losses = new Map<string, Loss[]>();
 
@@ -27,11 +35,12 @@ export class Preview {
     return losses;
   }
 
-  record(ref: Ref, action: "created" | "patched" | "deleted", changes: FieldChange[]): void {
+  record(ref: Ref, action: "created" | "patched" | "deleted", changes: FieldChange[], owner?: Owner): void {
     const earlier = this.planned.get(idOf(ref));
     this.planned.set(idOf(ref), {
       ref,
       action: action === "patched" && earlier ? earlier.action : action,
+      owners: [...(earlier?.owners ?? []), ...(owner ? [owner] : [])],
       changes: [...(earlier?.changes ?? []), ...changes],
     });
   }
@@ -65,7 +74,12 @@ export class Preview {
     if (!plan) return live;
     if (plan.action === "deleted") return undefined;
     const base = live ?? (plan.action === "created" ? blankObject(ref) : undefined);
+    if (!base) return undefined;
+    const owned = plan.owners.reduce(
+      (entries, owner) => entriesWith(entries ?? [], { ...owner, apiVersion: ref.apiVersion, borrowed: [] }),
+      base.metadata.managedFields,
+    );
     // Planned changes never touch an object's identity, so it is still a whole object.
-    return base && (withChanges(base, plan.changes) as Live<T>);
+    return withValue(withChanges(base, plan.changes), ["metadata", "managedFields"], owned) as Live<T>;
   }
 }

@@ -105,7 +105,7 @@ function messageFor(section: InstanceSection, { is, target, message }: Problem, 
   const { namespace, name } = section.account;
   if (is === "held") return `${counted(held, "target")} would lose something; ${adviceOnHold(section)}`;
   if (is !== "forbidden") return `${target}: ${message}`;
-  return `the account ${namespace}/${name} lacks a right, which kubegraft rbac -f prints: ${message}`;
+  return `the account ${namespace}/${name} lacks a right. It needs those of kubegraft rbac -f, and those of an earlier spec until that is released: ${message}`;
 }
 
 /** Whether the results for some targets show that the status is, or may now be, wrong. */

@@ -62,6 +62,17 @@ export class Discovery {
     return apiVersion;
   }
 
+  /** The kind's version if that is served now, and else another that is, if there is one. */
+  async servedVersion(kind: Kind): Promise<string> {
+    if ((await resourcesOf(this.transport, kind.apiVersion)).some((each) => each.kind === kind.kind))
+      return kind.apiVersion;
+    this.found.delete(`${kind.apiVersion} ${kind.kind}`);
+    return this.askPreference(kind).catch((error: unknown) => {
+      if (!hasStatus(error, 404)) throw error;
+      return kind.apiVersion;
+    });
+  }
+
   private async askPreference({ apiVersion, kind }: Kind): Promise<string> {
     const group = groupOf(apiVersion);
     if (!group) return apiVersion;

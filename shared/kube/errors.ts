@@ -62,7 +62,9 @@ export class ApiError extends Error {
       status === 422 && IMMUTABLE.test(said)
         ? "; keep that field as it is, or delete the object yourself"
         : "";
-    super(`cannot ${doing}: ${aboutSecret ? gist : cause.slice(0, 1000)}${advice} (HTTP ${status})`);
+    super(
+      `cannot ${doing}: ${aboutSecret ? gist : cause.length > 1000 ? `${cause.slice(0, 700)} … ${cause.slice(-200)}` : cause}${advice} (HTTP ${status})`,
+    );
     this.discreet = `cannot ${doing}: ${gist}${advice} (HTTP ${status})`;
     this.said = said;
     this.details = parsed?.details ?? {};

@@ -22,6 +22,7 @@ import {
   formatPath,
   isFields,
   isNamedBy,
+  overlap,
   type Path,
   samePath,
   startsWith,
@@ -44,8 +45,8 @@ export type Intent = {
   onConflict?: "force" | "yield";
   /** With `restore`, what we overwrite or retire is noted, and returns to its owner when we let go. */
   onRelease?: "remove" | "restore";
-  /** Notes what we overwrite or retire even with no `restore`. */
-  remember?: boolean;
+  /** What we overwrite or retire at these paths must be noted, even with no `restore`. */
+  remember?: readonly Path[];
   /** Notes that the object is one that we created. */
   created?: Omit<Created, "as">;
   /** Names a manager whose values are never taken. Wanting another value there is an error. */
@@ -217,9 +218,14 @@ export class Draft {
    * `restore`, since a release must know whether the item had anything of its own.
    */
   displace(path: Path, value: unknown, { inTheirItem = false, retired = false } = {}): void {
-    const { onRelease, remember } = this.intent;
+    const { onRelease } = this.intent;
+    const remember = this.intent.remember?.some((read) => overlap(read, path));
     if (!this.live.metadata.uid || (onRelease !== "restore" && !remember && !inTheirItem)) return;
     if (holdsSecretData(this.live, path)) {
+      if (remember)
+        throw new InputError(
+          `${formatPath(path)} is both read and overwritten or removed, and a Secret's old value cannot be kept to read again`,
+        );
       this.warnings.push(
         `${formatPath(path)} cannot be restored later, since a Secret's data is never noted`,
       );

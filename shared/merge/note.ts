@@ -53,8 +53,16 @@ const displaced = z.object({
 /** A write makes us the owner of what it changes. These get it back in the next request. */
 const borrowed = z.object({ path, holders: listOf(holder) });
 
-/** We created the object, `as` this namespace and name and `for` that object. It is written before there is a uid. */
-const created = z.object({ as: z.string(), for: z.string(), keep: z.optional(z.literal(true)) });
+/**
+ * We created the object, `as` this namespace and name and `for` that object. It is written before there is a uid.
+ * `after` are the managers that created that object, and what that was for.
+ */
+const created = z.object({
+  as: z.string(),
+  for: z.string(),
+  keep: z.optional(z.literal(true)),
+  after: z.optional(z.array(z.string())),
+});
 
 const noteSchema = z.object({
   uid: z.optional(z.string()),

@@ -36,6 +36,8 @@ export type Planned = {
   plan: Plan;
   /** All that the intent names, whether or not it is planned. */
   leaves: Leaf[];
+  /** The members of our entry, once it is written. */
+  claims(): Path[];
   /** The object as the plan would leave it. Its `managedFields` are not updated. */
   after: Fields;
   /** A field goes, or gives way to what it had displaced. */
@@ -81,6 +83,7 @@ export function planWrite(stored: Live, intent: Intent, circumstances: Circumsta
   return {
     plan,
     leaves,
+    claims: () => draft.claims.flatMap(membersFor),
     after,
     unfinished: draft.unfinished,
     loses: draft.givesUp || changes.some(({ to }) => to === undefined),

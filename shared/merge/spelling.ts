@@ -78,7 +78,7 @@ export function holdsOnlyDefaults(map: Fields, schema: Schema): boolean {
 const QUANTITY = /^([+-]?)(\d{0,30})(?:\.(\d{0,30}))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d{1,2}))?$/;
 
 /** In thousandths, rounded up as the server rounds resources. */
-function millisIn(value: unknown): string | undefined {
+export function millisIn(value: unknown): string | undefined {
   const match =
     typeof value === "string" || typeof value === "number" ? QUANTITY.exec(String(value).trim()) : null;
   const [, sign = "", whole = "", fraction = "", binary, decimal, exponent = "0"] = match ?? [];

@@ -1,6 +1,7 @@
 /** Where an instance's rules may have written. Its status keeps them, so that what leaves its spec can still be released. */
 import { sameKind } from "../kube/objects.js";
-import { type Path, pathKey } from "../merge/paths.js";
+import { isMetadata, type Path, pathKey, startsWith } from "../merge/paths.js";
+import { onceFor } from "../support/memo.js";
 import type { Footprint, Rule } from "./rule.js";
 import { namesOf, writesOf } from "./scope.js";
 
@@ -12,15 +13,29 @@ export function spans(outer: Footprint, inner: Footprint): boolean {
 
 export function isRecorded(footprint: Footprint, recorded: readonly Footprint[]): boolean {
   return recorded.some((each) => {
-    const known = new Set(each.paths.map(pathKey));
-    const paths = footprint.paths.every((path) => known.has(pathKey(path)));
-    return spans(each, footprint) && paths && (each.creates || !footprint.creates);
+    const paths = footprint.paths.every((path) => each.paths.some((known) => startsWith(path, known)));
+    return (
+      spans(each, footprint) &&
+      paths &&
+      (each.creates || !footprint.creates) &&
+      (each.secret || !footprint.secret)
+    );
   });
 }
 
-export function uniquePaths(paths: readonly Path[]): Path[] {
+/** Keeps a status small, and the work for each target. */
+const MOST_CHARACTERS = 3000;
+
+/** Each once, and in order. While they are too many or too long, the deepest give way to what is around them. */
+export function fewPaths(paths: readonly Path[]): Path[] {
   const byKey = new Map(paths.map((path) => [pathKey(path), path]));
-  return [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, path]) => path);
+  const unique = [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, path]) => path);
+  const depth = unique.reduce(
+    (deepest, path) => Math.max(deepest, path.length - Number(isMetadata(path))),
+    0,
+  );
+  if (depth <= 1 || [...byKey.keys()].join().length <= MOST_CHARACTERS) return unique;
+  return fewPaths(unique.map((path) => path.slice(0, depth - 1 + Number(isMetadata(path)))));
 }
 
 /** The fewest that say as much. Those of one kind get all of its paths, and the version of its first. */
@@ -29,6 +44,10 @@ export function merged(footprints: readonly Footprint[]): Footprint[] {
     (each, index) =>
       !footprints.some((other, at) => spans(other, each) && (at < index || !spans(each, other))),
   );
+  const pathsOf = onceFor((first: Footprint) => {
+    const lists = new Set(footprints.filter((other) => sameKind(other, first)).map(({ paths }) => paths));
+    return fewPaths([...lists].flat());
+  });
   return widest.map((each) => {
     const alike = footprints.filter((other) => sameKind(other, each));
     return {
@@ -36,8 +55,9 @@ export function merged(footprints: readonly Footprint[]): Footprint[] {
       kind: each.kind,
       namespace: each.namespace,
       names: each.names,
-      paths: uniquePaths(alike.flatMap(({ paths }) => paths)),
+      paths: pathsOf(alike[0] ?? each),
       creates: alike.some(({ creates }) => creates) || undefined,
+      secret: alike.some(({ secret }) => secret) || undefined,
     };
   });
 }
@@ -53,7 +73,7 @@ export function extentOf(rules: readonly Rule[]): string {
       namespaced,
       namespace,
       namesOf(rule.target),
-      uniquePaths(writesOf(rule)),
+      fewPaths(writesOf(rule)),
       scopes,
     ]);
   });

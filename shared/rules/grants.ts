@@ -108,13 +108,14 @@ function toReconcile(rule: Rule, { mode }: Section): Grant[] {
   const makes = impliesTargets(rule) || creates.length > 0;
   if (!makes && !rule.deleteCreated && writesOf(rule).length === 0) return [...reading, toWarn(target)];
   // An apply that creates is checked for `create` by name, so that can be narrowed too.
-  const creatable = impliesTargets(rule) ? target : { ...target, name: creates.map(({ name }) => name) };
+  const own = rule.createsWithin ?? [target];
+  const creatable = impliesTargets(rule) ? own : [{ ...target, name: creates.map(({ name }) => name) }];
   return [
     ...reading,
     grant(target, "patch"),
-    ...(mode === "enforce" ? [grant(creatable, "create")] : []),
+    ...(mode === "enforce" ? creatable.map((watch) => grant(watch, "create")) : []),
     ...(rule.deleteWhenEmpty || (rule.deleteCreated && mayBeDeleted(target))
-      ? [grant(target, "delete")]
+      ? own.map((watch) => grant(watch, "delete"))
       : []),
     toWarn(target),
   ];

@@ -54,6 +54,7 @@ export const instanceStatus = z.object({
           names: z.optional(z.array(text)),
           paths: z.array(text),
           creates: z.optional(z.boolean()),
+          secret: z.optional(z.boolean()),
         }),
       ),
     )

@@ -1,7 +1,7 @@
 /** A function's instances: objects in the cluster, such as Grafts, each of which is a section of its own. */
 import type { Account, KubeClient } from "../kube/client.js";
 import { UnknownKindError } from "../kube/errors.js";
-import { type Kind, type KubeObject, keyOf, refTo } from "../kube/objects.js";
+import { type KubeObject, keyOf, refTo } from "../kube/objects.js";
 import { asGoWrites, fieldOf } from "../merge/paths.js";
 import { shortHash } from "../support/display.js";
 import { onceFor } from "../support/memo.js";
@@ -86,15 +86,20 @@ export class InstanceSections {
     const known = this.known.get(key);
     if (known?.stamp === stamp) return known.section;
     const forget = () => void (this.known.get(key)?.stamp === stamp && this.forget(key));
-    const served = (kind: Kind) =>
-      this.client.discovery.resolve({ apiVersion: kind.apiVersion, kind: kind.kind }).then(
-        (found) => ({ ...kind, ...found }),
-        (error: unknown) => {
-          forget();
-          if (!(error instanceof UnknownKindError)) throw error;
-          return undefined;
-        },
-      );
+    const { discovery } = this.client;
+    const served: InstanceContext["served"] = async (
+      { apiVersion: given, kind },
+      { inAnyVersion } = { inAnyVersion: false },
+    ) => {
+      try {
+        const apiVersion = inAnyVersion ? await discovery.servedVersion({ apiVersion: given, kind }) : given;
+        return { apiVersion, kind, ...(await discovery.resolve({ apiVersion, kind })) };
+      } catch (error) {
+        forget();
+        if (!(error instanceof UnknownKindError)) throw error;
+        return undefined;
+      }
+    };
     const section = sectionOf(parent, object, served);
     this.known.set(key, { stamp, section });
     return section;

@@ -64,6 +64,8 @@ export type Wish<T = unknown> = ({ fields: Part<T> } | { add: Part<T> } | { defa
 export type Creation = {
   /** What it is created for. The note keeps this text. */
   for: string;
+  /** The managers that created that, and what that was for. The note keeps them too. */
+  after?: string[];
   /** Never update it. */
   once?: boolean;
   /** Never delete it. */
@@ -110,8 +112,10 @@ export type Rule<T = unknown> = {
   discreet?: boolean;
   /** Its reports hide every value, as they do when it reads a Secret's data. */
   secretive?: boolean;
-  /** It reads what it writes, so what it displaces is noted whatever `onRelease` says. */
-  reflexive?: boolean;
+  /** The paths of a target that it reads `withoutOurs`. What it displaces there is noted whatever `onRelease` says. */
+  rereads?: readonly Path[];
+  /** The parts of the target's watch in which it creates and deletes, for its roles. The default is all of it. */
+  createsWithin?: readonly Watch[];
   /** Whether an object of the target's kind may be a target, by its metadata. One that is not costs nothing. */
   concerns?(object: KubeObject): boolean;
   /** Delete a target that the rule created and no longer wants. Without this, it is left as it is. */
@@ -132,6 +136,8 @@ export type Footprint = Pick<Kind, "apiVersion" | "kind"> & {
   names?: readonly string[];
   paths: readonly Path[];
   creates?: boolean;
+  /** What was written may be a Secret's. */
+  secret?: boolean;
 };
 
 /** How a section writes. */
@@ -158,7 +164,7 @@ export type InstanceContext = {
   /** Where earlier versions may have written. The rules must release what is no longer wanted there. */
   recorded: readonly Footprint[] | undefined;
   /** The kind with its plural and scope, or `undefined` if that is not known. */
-  served(kind: Kind): Promise<Kind | undefined>;
+  served(kind: Kind, options?: { inAnyVersion: boolean }): Promise<Kind | undefined>;
 };
 
 /** `footprints` are those of what it wants now. */

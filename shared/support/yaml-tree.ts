@@ -118,7 +118,11 @@ class TreeReader {
     ) => {
       if (warning && !code.startsWith("TAG")) return;
       const offset = typeof at === "number" ? at : Array.isArray(at) ? at[0] : at.offset;
-      first ??= this.error(offset ?? 0, `invalid YAML: ${message.slice(0, 120)}${hint}`);
+      const line = source.slice(source.lastIndexOf("\n", offset) + 1).split("\n", 1)[0] ?? "";
+      const advice = /\$\{|: !/.test(line)
+        ? "; if that is an expression, put the whole value in quotes"
+        : hint;
+      first ??= this.error(offset ?? 0, `invalid YAML: ${message.slice(0, 120)}${advice}`);
       throw first;
     };
     // Its own checks for duplicate keys are quadratic, in a map and in an !!omap.

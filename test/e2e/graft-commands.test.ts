@@ -92,7 +92,7 @@ it("runs Grafts from files with no CRD and no settings, and sees in a sandbox wh
   const pod = {
     ...v1("Pod"),
     metadata: { namespace: ns, name: "web-1", ownerReferences: controlledBy(web) },
-    spec: podSpec,
+    spec: { containers: [{ ...podSpec.containers[0], securityContext: { privileged: true } }] },
   };
   const service = {
     ...v1("Service"),

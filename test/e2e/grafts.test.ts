@@ -166,6 +166,20 @@ it("follows targets, namespaces and sources, also those of what it creates, and 
   ).toEqual(new Set([true]));
 });
 
+it("follows the status of a source that it reads whole", async () => {
+  await running();
+  const [map, web] = await cluster.applyAll([configMap(ns, "a", {}), deployment(ns, "web")]);
+  const set = labelled({ n: "${string([sources.web][0].status.?replicas.orValue(0))}" });
+  await cluster.reaches(
+    await cluster.install(onConfigMaps(ns, { sources: { web: { ...DEPLOYMENT, name: "web" } }, set })),
+    "Settled",
+  );
+  for (const replicas of [1, 2, 3]) {
+    await cluster.patch(web, { status: { replicas } }, "controller", "/status");
+    await expect.poll(() => cluster.labels(map)).toEqual({ n: String(replicas) });
+  }
+});
+
 it("releases a kind, and deletes a copy, that left the spec while nothing ran", async () => {
   const first = await running();
   const [map, web] = await cluster.applyAll([configMap(ns, "a", {}), deployment(ns, "web")]);

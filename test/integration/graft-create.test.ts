@@ -238,3 +238,44 @@ it("settles on objects that are empty, or that the server fills in", async () =>
   await cluster.apply(namespace(a));
   expect(await sweep(graft)).toEqual(Array(6).fill("deleted"));
 });
+
+it("keeps what was told to be kept after it was made once, and only that", async () => {
+  await cluster.apply(deployment(ns, "web"));
+  const policy = {
+    apiVersion: "networking.k8s.io/v1",
+    kind: "NetworkPolicy",
+    metadata: { name: "deny" },
+    spec: { podSelector: {} },
+  };
+  const create = (keep) => [
+    { template: policy, once: true, keep },
+    { template: aMap("${object.metadata.name}"), keep },
+    { template: aMap("${object.metadata.name}-tmp") },
+  ];
+  const graft = graftOf(ns, { match: { kinds: [DEPLOYMENT] }, create: create(false) });
+  await sweep(graft);
+  const made = await cluster.get({ ...policy, metadata: { namespace: ns, name: "deny" } });
+  await sweep(edited(graft, { create: create(true) }));
+  await cluster.sweepGraft(
+    await cluster.apply(
+      edited(graft, { create: create(true).slice(1), match: { kinds: [DEPLOYMENT], when: "false" } }),
+    ),
+  );
+  expect([(await cluster.get(made))?.spec, await dataOf(ns, "web"), await dataOf(ns, "web-tmp")]).toEqual([
+    made.spec,
+    { a: "1" },
+    undefined,
+  ]);
+});
+
+it("lets Grafts create for one another's objects, and not without end", async () => {
+  await cluster.apply(configMap(ns, "x", {}));
+  const grafts = ["a", "b"].map((tail) =>
+    onConfigMaps(ns, { create: [{ template: aMap(`\${object.metadata.name}-${tail}`) }] }),
+  );
+  for (const graft of [...grafts, ...grafts, ...grafts]) await sweep(graft);
+  const names = (await cluster.list({ ...v1("ConfigMap"), namespace: ns })).map(
+    ({ metadata }) => metadata.name,
+  );
+  expect(names).toEqual(["x", "x-a", "x-a-b", "x-b", "x-b-a"]);
+});

@@ -1,5 +1,7 @@
 /** What a Graft does to the objects that it matches. Each acts as its account, with only its generated roles. */
 import { beforeEach, expect, it } from "vitest";
+import { installCrd } from "../../infra/sandbox/sandbox.js";
+import { Preview } from "../../shared/engine/preview.js";
 import {
   DEPLOYMENT,
   edited,
@@ -10,6 +12,7 @@ import {
   v1,
 } from "../support/grafts.js";
 import { configMap, deployment, namespace, secret, unique } from "../support/objects.js";
+import { crdOf } from "../support/ray.js";
 import { applyGently, contentOf } from "../support/trial.js";
 
 const cluster = useGraftCluster();
@@ -333,4 +336,97 @@ it("lets go, with an Event, when it has lost its rights or its namespace is term
     expect.stringMatching(/since it has lost its rights/),
     expect.stringMatching(/since its namespace is terminating/),
   ]);
+});
+
+it("hides what an earlier spec took from a Secret when that is released", async () => {
+  await cluster.applyAll([secret(ns, "key", { text: "hunter-two" }), configMap(ns, "a", {})]);
+  const graft = onConfigMaps(ns, {
+    sources: { key: { ...v1("Secret"), name: "key" } },
+    set: { data: { p: "${base64.decode(sources.key.data.text)}" } },
+  });
+  await settled(graft);
+  const results = await cluster.sweepGraft(
+    await cluster.apply({ ...graft, spec: { match: graft.spec.match, set: labelled({ a: "1" }) } }),
+  );
+  expect(results[0].changes).toContainEqual({ path: "data.p", from: "<hidden>" });
+});
+
+it("does not move a Secret's key, since it could not read it again, but sets one that is missing", async () => {
+  const stored = await cluster.create(secret(ns, "a", { old: "value" }));
+  const graft = graftOf(ns, {
+    match: { kinds: [v1("Secret")] },
+    set: { data: { new: "${object.data.?old}" } },
+    remove: ["data.old"],
+  });
+  expect(await cluster.sweepGraft(await cluster.install(graft))).toMatchObject([
+    { outcome: "rejected", reason: expect.stringContaining("is both read and") },
+  ]);
+  await settled({
+    ...graft,
+    spec: {
+      match: { kinds: [v1("Secret")], when: "!has(object.data.new)" },
+      set: { stringData: { new: "x" } },
+    },
+  });
+  expect((await cluster.get(stored)).data).toEqual({ ...stored.data, new: btoa("x") });
+});
+
+it("is Paused by a paused target, and not by a paused object that is none", async () => {
+  const paused = (on) => configMap(ns, "a", { on }, { annotations: { "kubegraft.dev/paused": "true" } });
+  const graft = onConfigMaps(ns, { match: { when: "object.data.on == 'y'" }, set: labelled({ a: "1" }) });
+  await cluster.apply(paused("n"));
+  await settled(graft);
+  await cluster.invoke("graft", await cluster.apply(paused("y")));
+  expect([await cluster.reason(graft), await cluster.labels(paused())]).toEqual(["Paused", {}]);
+});
+
+it("previews which of two Grafts would hold a field", async () => {
+  await cluster.apply(configMap(ns, "a", {}));
+  const [preview, outcomes] = [new Preview(), []];
+  for (const x of ["1", "2"])
+    outcomes.push(
+      ...(await cluster.sweepGraft(await cluster.install(onConfigMaps(ns, { set: labelled({ x }) })), {
+        preview,
+      })),
+    );
+  expect(outcomes).toMatchObject([{ outcome: "patched" }, { outcome: "rejected" }]);
+});
+
+it("keeps its record small for a template with very many keys", async () => {
+  const map = await cluster.apply(configMap(ns, "a", {}));
+  const graft = onConfigMaps(ns, {
+    set: { data: Object.fromEntries(Array.from({ length: 500 }, (_, index) => [`key-${index}`, "v"])) },
+  });
+  await settled(graft);
+  expect((await cluster.get(graft)).status.written[0].paths).toEqual(["data"]);
+  await deleted(graft);
+  expect((await cluster.get(map)).data).toBeUndefined();
+});
+
+it("releases through another version when its own is no longer served", async () => {
+  const crd = crdOf("retired.example.com", "Widget", { type: "object" });
+  const versions = (served) => ({
+    ...crd,
+    spec: {
+      ...crd.spec,
+      versions: [...crd.spec.versions, { ...crd.spec.versions[0], name: "v1beta1", storage: false, served }],
+    },
+  });
+  await installCrd(cluster.client, versions(true));
+  const widget = await cluster.apply({
+    apiVersion: "retired.example.com/v1",
+    kind: "Widget",
+    metadata: { namespace: ns, name: "a" },
+  });
+  const graft = graftOf(ns, {
+    match: { kinds: [{ apiVersion: "retired.example.com/v1beta1", kind: "Widget" }] },
+    set: labelled({ a: "1" }),
+  });
+  await settled(graft);
+  await installCrd(cluster.client, versions(false));
+  await expect
+    .poll(() => cluster.call("GET", "/apis/retired.example.com/v1beta1").catch(({ status }) => status))
+    .toBe(404);
+  await deleted(graft);
+  expect(await cluster.labels(widget)).toEqual({});
 });

@@ -32,6 +32,16 @@ it.each([
   ["    when: object.kind.§matches('(?=a)')", "not valid RE2"],
   ["  set: { spec: { replicas: §three } }", "must be a number, not text"],
   ["  set: { spec: { §replica: 3 } }", "is an unknown field; did you mean replicas?"],
+  ["  set: { §labels: { a: b } }", "it belongs under metadata"],
+  [label('§"{{ request.object.metadata.name }}"'), "is not a valid label value"],
+  [label("${object.metadata.labels.cost-§center}"), "goes in brackets"],
+  ["  add: { spec: { template: { spec: { containers: [{ name: §web-* }] } } } }", "may be * alone"],
+  ["  remove: [§spec.replica]", "did you mean replicas?"],
+  [`  remove: [§'metadata.annotations["a/*"]']`, "must name each key whole"],
+  [`${label("b")}\n  remove: [§metadata.labels.a]`, "is both set and removed"],
+  ["  sources: { a: { apiVersion: v1, kind: §Deployment, name: a } }", "its apiVersion is apps/v1"],
+  ["  sources: { a: { apiVersion: v1, kind: §secret, name: a } }", "did you mean Secret?"],
+  [`    when: object.kind.§matches('${"a{1000}".repeat(6)}')`, "with its counts written out"],
   ["  set: { §status: { replicas: 3 } }", "cannot be written"],
   ["  remove: ['metadata.labels.example.com§/team']", "is not a path"],
   ["  sources: { §a: { apiVersion: v1, kind: Secret } }", "needs one of name, names and selector"],
@@ -74,5 +84,16 @@ it("asks for no more rights than a Graft spells out, and none for its own Namesp
       "patch secrets a/b",
     ].sort(),
   );
+  const both = `${label("b")}\n  create: [{ template: { apiVersion: apps/v1, kind: Deployment, metadata: { name: b } } }]`;
+  expect((await rightsOf(both)).filter((right) => /^(create|delete)/.test(right))).toEqual([
+    "create deployments shop/b",
+    "delete deployments shop/b",
+  ]);
   expect(await rightsOf(`${label("b")}\n  mode: observe`)).toEqual(reading("deployments shop/*"));
 });
+
+it.each([
+  "  set: { metadata: { labels: { a: ${object.kind} } } }",
+  label("${true ? 'a' : 'b'}"),
+  "    when: !has(object.spec)",
+])("says to quote %j", (text) => expect(read(text)).rejects.toThrow("put the whole value in quotes"));

@@ -39,6 +39,11 @@ it.each([
   ["${sha256({'a': 1, 'b': [2]}) == sha256({'b': [2], 'a': 1})}", true],
   ["${sha256('abc')}", "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"],
   ["${string(base64.decode(base64.encode('żółw')))}", "żółw"],
+  [
+    "${quantity('1Gi').isGreaterThan(quantity('1000M')) && quantity(2).compareTo(quantity('2000m')) == 0}",
+    true,
+  ],
+  ["${[[3, 1], [3]].flatten().distinct().sort() + [[1, 2].sum(), ['a', 'b'].max()]}", [1, 3, 3, "b"]],
   ["${fromYaml('a: [1, x]').a}", [1, "x"]],
   [`\${'${"a".repeat(60)}!'.matches('^(a+)+$')}`, false],
   [
@@ -54,6 +59,10 @@ const doubled = (step) =>
 it.each([
   ["a list that doubles", doubled("x + x")],
   ["a value that holds another twice", doubled("[x, x]")],
+  [
+    "many verbs",
+    `\${cel.bind(l, '${"x".repeat(99)}'.split('').map(x, 0.5), l.map(x, '${"%f".repeat(99)}'.format(l)))}`,
+  ],
   ["text that doubles", doubled("[x[0] + x[0]]")],
   ["text that squares", doubled("[x[0].replace('a', x[0])]")],
   [
@@ -68,13 +77,16 @@ it.each([
   ["object.metadata.labels[?'a'].orValue(object.spec.x)", ["object.metadata.labels.a", "object.spec.x"]],
   ["has(object.spec.a) && object.data[object.kind] == 1", ["object.spec.a", "object.kind", "object.data"]],
   ["object.items.map(object, object.inner)", ["object.items"]],
+  ["object.all.filter(s, s.status.ready).size()", ["object.all.status.ready", "object.all.kind"]],
   ["cel.bind(m, object.metadata, m.name)", ["object.metadata.name"]],
   [
     "object.all.filter(s, s.metadata.name != '').map(s, s.metadata.uid)",
     ["object.all.metadata.name", "object.all.metadata.uid"],
   ],
 ])("finds what %s reads", (text, paths) => {
-  const reads = compileExpression(text, ["object"]).reads((path) => path.join() === "object,all");
+  const reads = withBudget(1000, () => compileExpression(text, ["object"])).reads(
+    (path) => path.join() === "object,all",
+  );
   expect(reads.map(({ path }) => path.join("."))).toEqual(paths);
 });
 
@@ -118,7 +130,9 @@ it("meets any template with fields, or with an error that has a place", () => {
     fc.property(value, (given) => {
       try {
         readProgram({ match: { kinds: [{ apiVersion: "v1", kind: "Pod" }] }, set: { spec: given } });
-        const template = readTemplate({ spec: given }, ["set"], new TextReader(["object", "sources"]));
+        const template = withBudget(10_000, () =>
+          readTemplate({ spec: given }, ["set"], new TextReader(["object", "sources"])),
+        );
         JSON.stringify(withBudget(10_000, () => renderFields(template, expectationOf(), scope, object)));
         seen.fields++;
       } catch (error) {

@@ -25,7 +25,9 @@ export async function approve(
   );
   if (Boolean(instances) !== Boolean(ofInstance))
     throw new InputError(`give it as: kubegraft approve ${name}${instances ? "/NAME -n NAMESPACE" : ""}`);
-  const { engine, loaded } = await connectAndLoad(options, (all) => sectionIn(all, name));
+  const { engine, loaded } = await connectAndLoad({ ...options, forGrafts: Boolean(instances) }, (all) =>
+    sectionIn(all, name),
+  );
   const parent = sectionIn(loaded, name);
   if (!parent) throw new InputError(`${name} is off: the settings have no ${camelCase(name)} section`);
   const section = hasInstances(parent)

@@ -25,23 +25,24 @@ export async function test(paths: string[], options: FunctionsOption & OutputOpt
     async ({ file, steps }) => {
       const verdict = await play(steps, functions);
       if (options.output === "text") console.log(linesOf(file, verdict).join("\n"));
-      return { file, passed: verdict.misses.length === 0, ...verdict };
+      return { file, passed: verdict.misses.length === 0 && !verdict.error, ...verdict };
     },
   );
   const failed = verdicts.filter(({ passed }) => !passed).length;
   if (options.output === "json") printJson(verdicts);
   else
     console.log(`${counted(verdicts.length, "test")}: ${verdicts.length - failed} passed, ${failed} failed`);
-  process.exitCode = Number(failed > 0);
+  process.exitCode = verdicts.some(({ error }) => error) ? 2 : Number(failed > 0);
 }
 
-function linesOf(file: string, { misses, notes }: Verdict): string[] {
+function linesOf(file: string, { misses, notes, error }: Verdict): string[] {
   return [
-    `${misses.length === 0 ? green("ok") : red("FAILED")} ${printable(file)}`,
+    `${misses.length === 0 && !error ? green("ok") : red("FAILED")} ${printable(file)}`,
     ...misses.flatMap(({ line, object, problems }) => [
       printable(`  line ${line}${object ? `: ${object}` : ""}`),
       ...problems.map((problem) => `    ${red(printable(problem))}`),
     ]),
+    ...(error ? [`  ${red(printable(error))}`] : []),
     ...notes.map((note) => `  ${yellow(printable(`note: ${note}`))}`),
   ];
 }

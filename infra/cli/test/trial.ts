@@ -2,11 +2,13 @@
 import { Engine } from "../../../shared/engine/engine.js";
 import { isWrite, needsAttention, type Result } from "../../../shared/engine/report.js";
 import type { KubeClient } from "../../../shared/kube/client.js";
+import { hasStatus } from "../../../shared/kube/errors.js";
 import { describe, refTo } from "../../../shared/kube/objects.js";
 import { retrying } from "../../../shared/kube/retry.js";
 import { asStored } from "../../../shared/merge/string-data.js";
 import type { FunctionDefinition } from "../../../shared/rules/rule.js";
 import { whole } from "../../../shared/rules/settings.js";
+import { InputError } from "../../../shared/support/errors.js";
 import { settingsPlace } from "../../hosts/environment.js";
 import { applyAs, deleteAs, isCrd, scoped } from "../../sandbox/as-kubectl.js";
 import { SettingsWithGrafts } from "../graft-settings.js";
@@ -18,8 +20,8 @@ import type { Step } from "./test-file.js";
 
 export type Miss = { line: number; object?: string; problems: string[] };
 
-/** `notes` are what the last sweeps rejected or skipped with a warning. */
-export type Verdict = { misses: Miss[]; notes: string[] };
+/** `notes` are what the last sweeps rejected or skipped with a warning. An `error` is why a step could not be taken. */
+export type Verdict = { misses: Miss[]; notes: string[]; error?: string };
 
 const MOST_SWEEPS = 10;
 
@@ -55,6 +57,9 @@ export async function play(steps: Step[], functions: readonly FunctionDefinition
           problems: [`it does not settle in ${MOST_SWEEPS} sweeps`, ...restless.slice(0, 5)],
         });
     }
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    return { misses, notes: [...notes], error: error.message };
   } finally {
     await plane.stop();
   }
@@ -66,7 +71,15 @@ async function change(client: KubeClient, { verb, as, manifests }: Step): Promis
   for (const manifest of verb === "apply" ? crdsFirst : manifests) {
     await retrying(() =>
       verb === "apply" ? applyAs(client, manifest.object, as) : deleteAs(client, manifest.object),
-    ).catch((error: unknown) => Promise.reject(blame(manifest, error)));
+    ).catch((error: unknown) => {
+      const isPartial = hasStatus(error, 422) && error.says("Required value");
+      throw blame(
+        manifest,
+        isPartial
+          ? `${error.message}. To change only a part of an object, give the step its own "as"`
+          : error,
+      );
+    });
   }
 }
 
@@ -80,20 +93,20 @@ async function settle(engine: Engine): Promise<Result[]> {
   }
 }
 
-async function missesOf(client: KubeClient, { verb }: Step, manifest: Manifest): Promise<Miss[]> {
+async function missesOf(client: KubeClient, { verb, line }: Step, manifest: Manifest): Promise<Miss[]> {
   const expected = await scoped(client, manifest.object).catch((error: unknown) =>
     Promise.reject(blame(manifest, error)),
   );
   const { apiVersion, kind, metadata } = expected;
-  const found = await retrying(() => client.get({ apiVersion, kind }, metadata));
-  const problems = !found
-    ? verb === "expect"
-      ? ["it does not exist"]
-      : []
-    : verb === "expect"
-      ? differences(asStored(expected, JSON.parse(JSON.stringify(expected))), found)
-      : ["it exists"];
-  return problems.length > 0
-    ? [{ line: manifest.node.line, object: describe(refTo(expected, metadata)), problems }]
-    : [];
+  // One that is to be absent, and names no namespace, may be in none.
+  const namespace = verb === "absent" && !manifest.object.metadata.namespace ? undefined : metadata.namespace;
+  const [found] = (
+    await retrying(() => client.page({ apiVersion, kind, namespace, name: metadata.name }, 500))
+  ).items;
+  const object = describe(refTo(expected, (found ?? expected).metadata));
+  if (verb === "absent") return found ? [{ line, object, problems: ["it exists"] }] : [];
+  const problems = found
+    ? differences(asStored(expected, JSON.parse(JSON.stringify(expected))), found)
+    : ["it does not exist"];
+  return problems.length > 0 ? [{ line, object, problems }] : [];
 }

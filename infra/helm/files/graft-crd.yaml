@@ -398,6 +398,8 @@ spec:
                           type: string
                       creates:
                         type: boolean
+                      secret:
+                        type: boolean
                 brake:
                   type: string
                   description: The brake's count of recent removals, and what has been approved.
