@@ -1,31 +1,58 @@
-import { NAMESPACE } from "../../shared/kube/objects.js";
+import { CONFIG_MAP, type KubeObject, NAMESPACE } from "../../shared/kube/objects.js";
 import { pathsReadBy, selects } from "../../shared/kube/selectors.js";
-import { defineAdmission } from "../../shared/rules/admission.js";
+import { defineAdmission, type Pod } from "../../shared/rules/admission.js";
 import { parentSource } from "../../shared/rules/parents.js";
 import { readRecord, recordSource } from "../../shared/trust/record.js";
 import { trustSettings } from "../../shared/trust/settings.js";
-import { inject, WORKER } from "./injection.js";
+import { isChosen, mountCopy } from "./any-pod.js";
+import { inject, WORKER } from "./worker.js";
 
-/** Gives a new worker pod the trust bundle. A pod's volumes cannot change later, so this runs at admission. */
+const isWorker = ({ spec }: Pod) => spec?.containers.some(({ name }) => name === WORKER) ?? false;
+
+/** Gives a new pod the trust bundle. A pod's volumes cannot change later, so this runs at admission. */
 export const tlsInject = defineAdmission({
   name: "tls-inject",
   settings: trustSettings,
-  concerns: ({ spec }) => spec?.containers.some(({ name }) => name === WORKER) ?? false,
+  concerns: (pod, keys) => isWorker(pod) || keys.includes("pods"),
   rule(settings) {
-    const selector = settings.namespaceSelector;
-    if (!settings.inject || !selector) return undefined;
+    const { namespaceSelector: selector, inject: forWorkers, pods, configMapName: name } = settings;
+    if (!selector || !(forWorkers || pods)) return undefined;
     const record = recordSource(settings);
     const namespaces = parentSource(NAMESPACE, pathsReadBy(selector));
+    const copies = {
+      ...CONFIG_MAP,
+      name,
+      reads: [],
+      of: ({ metadata }: KubeObject) => ({ namespace: metadata.namespace, name }),
+    };
+    const waysFor = (pod: Pod) => ({
+      asWorker: forWorkers && isWorker(pod),
+      asAny: pods && isChosen(pod, pods),
+    });
     return {
-      sources: [record, namespaces],
-      async review({ spec }, read) {
-        const [stored, namespace] = await Promise.all([read(record), read(namespaces)]);
-        if (!namespace || !selects(selector, namespace.metadata.labels))
+      sources: [...(forWorkers ? [record] : []), namespaces, ...(pods ? [copies] : [])],
+      concerns: (pod) => Object.values(waysFor(pod)).some(Boolean),
+      async review(pod, read) {
+        const { asWorker, asAny } = waysFor(pod);
+        const [stored, namespace, copy] = await Promise.all([
+          asWorker ? read(record) : undefined,
+          read(namespaces),
+          asAny && read(copies),
+        ]);
+        if (!pod.spec || !namespace || !selects(selector, namespace.metadata.labels))
           return { patch: [], reason: "its namespace is not selected" };
+        const { spec, patch } =
+          pods && asAny ? mountCopy(pod.spec, pods, settings) : { spec: pod.spec, patch: [] };
+        const warnings =
+          asAny && !copy
+            ? [
+                `the ConfigMap ${name} does not exist in this namespace yet, and the pod cannot start until it does`,
+              ]
+            : undefined;
         const trust = stored && readRecord(stored);
-        return trust && spec
-          ? inject(spec, trust, settings)
-          : { patch: [], reason: "the record holds no bundle" };
+        if (!trust) return { patch, warnings, reason: asAny ? undefined : "the record holds no bundle" };
+        const verdict = inject(spec, trust, settings);
+        return "deny" in verdict ? verdict : { patch: [...patch, ...verdict.patch], warnings };
       },
     };
   },

@@ -33,7 +33,7 @@ export class RuleIndex {
   constructor(
     readonly rule: Rule,
     private readonly manager: string,
-    private readonly gone: (key: string) => void,
+    private readonly listener: { gone(key: string): void; due(key: string, at: Date | undefined): void },
     /** None where nothing is written, and so nothing can loop. */
     private readonly attribution?: Attribution,
   ) {
@@ -72,9 +72,10 @@ export class RuleIndex {
     const expiry = object && this.rule.expires?.(object);
     if (expiry) this.expiries.set(key, expiry.getTime());
     else this.expiries.delete(key);
+    if (this.rule.due) this.listener.due(key, object && this.rule.due(object));
 
     if (!after && !this.mayCreate(key)) {
-      this.gone(key);
+      this.listener.gone(key);
       return [];
     }
     if (quietly || !this.attribution) return [key];

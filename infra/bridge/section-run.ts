@@ -19,6 +19,7 @@ import { ledgerRef } from "../../shared/rules/companions.js";
 import type { Rule } from "../../shared/rules/rule.js";
 import { removalLimitOf, type Section, titleOf } from "../../shared/rules/section.js";
 import { messageOf } from "../../shared/support/errors.js";
+import { Alarms } from "./alarms.js";
 import { Attribution } from "./attribution.js";
 import type { Subscription, WatchContext } from "./feed.js";
 import { type Cause, explained, LoopLimit } from "./loops.js";
@@ -35,7 +36,7 @@ type Whole = { sweep(): void; gone(): void };
 const FAN_OUT = 32;
 
 export class SectionRun {
-  readonly subscriptions: (Subscription & { loops: LoopLimit })[];
+  readonly subscriptions: (Subscription & { loops: LoopLimit; alarms: Alarms })[];
   private readonly aborter = new AbortController();
   /** The targets whose last result was held. A sink with no results leaves only the ledger's count. */
   private readonly held = new Set<string>();
@@ -75,7 +76,7 @@ export class SectionRun {
   stop(): void {
     this.aborter.abort();
     this.context.origins.drop(this.section.fieldManager);
-    for (const { loops } of this.subscriptions) loops.stop();
+    for (const timed of this.subscriptions.flatMap(({ loops, alarms }) => [loops, alarms])) timed.stop();
   }
 
   private subscribe(rule: Rule) {
@@ -94,7 +95,14 @@ export class SectionRun {
       this.held.delete(idOf(refTo(rule.target, nameFromKey(key))));
       this.whole?.gone();
     };
-    const index = new RuleIndex(rule, fieldManager, gone, mode === "observe" ? undefined : attribution);
+    const alarms = new Alarms((key) => changed([key]));
+    const due = (key: string, at: Date | undefined) => alarms.set(key, mode === "enforce" ? at : undefined);
+    const index = new RuleIndex(
+      rule,
+      fieldManager,
+      { gone, due },
+      mode === "observe" ? undefined : attribution,
+    );
     // Only a routine sweep spares the targets of a loop. Any other may be carrying a source's change.
     const sweep = (routine = false) =>
       outbox.add(
@@ -102,7 +110,7 @@ export class SectionRun {
         index.everyTarget().filter((key) => !(routine && loops.isHeld(key))),
         "bulk",
       );
-    return { index, loops, changed, sweep: this.whole?.sweep ?? sweep };
+    return { index, loops, alarms, changed, sweep: this.whole?.sweep ?? sweep };
   }
 
   private reportLoop(about: Ref, uid: string | undefined, cause: Cause, waitMs: number): void {

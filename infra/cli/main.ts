@@ -177,6 +177,16 @@ withOutput(withGraftFiles(withSettings(program.command("rbac"))))
   )
   .action(async (options) => (await import("./commands/rbac.js")).rbac(options));
 
+withOutput(withSettings(program.command("trust")))
+  .description("list the trust bundle, and the namespaces whose copy is behind")
+  .action(async (options) => (await import("./commands/trust.js")).trust(options));
+
+withOutput(withSettings(program.command("admission-policy")))
+  .description("print the policy with which the API server gives pods the trust bundle")
+  .option("--api-version <version>", "v1, v1beta1 or v1alpha1 (default: the newest that the cluster serves)")
+  .addHelpText("after", examples("kubegraft admission-policy | kubectl apply -f -"))
+  .action(async (options) => (await import("./commands/admission-policy.js")).admissionPolicy(options));
+
 program
   .command("types")
   .description("print TypeScript apply configurations for CRDs")

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import ms from "ms";
+import { durationIn } from "../../shared/support/duration.js";
 
 export type OutputOptions = { output: "text" | "json" };
 
@@ -76,11 +76,8 @@ export function withBridge(command: Command): Command {
 
 const DAY_MS = 86_400_000;
 
-/** Go's form, as Kubernetes users write it: `90s`, `10m`, `1h30m`. */
 export function duration(text: string): number {
-  const parts = /^(\d+(\.\d+)?(ms|s|m|h))+$/.test(text) ? (text.match(/[\d.]+[a-z]+/g) ?? []) : [];
-  // The pattern above admits only forms that `ms` reads.
-  const total = parts.reduce((sum, part) => sum + ms(part as ms.StringValue), 0);
+  const total = durationIn(text) ?? 0;
   if (total >= 1000 && total <= 7 * DAY_MS) return total;
   throw new InvalidArgumentError("Give a duration from 1s to 168h, such as 30s or 10m.");
 }

@@ -1,4 +1,3 @@
-import type { Admission } from "../../shared/engine/admitter.js";
 import {
   type Change,
   isWrite,
@@ -8,6 +7,7 @@ import {
   type Result,
 } from "../../shared/engine/report.js";
 import { describe } from "../../shared/kube/objects.js";
+import type { Verdict } from "../../shared/rules/admission.js";
 import { approvalOf, removalLimitOf, type Section, titleOf } from "../../shared/rules/section.js";
 import type { Settings } from "../../shared/rules/settings.js";
 import { counted, printable } from "../../shared/support/display.js";
@@ -81,7 +81,7 @@ export function exitCodeOf(reports: Report[]): number {
   return reports.some(({ results }) => results.some(needsAttention)) ? 1 : 0;
 }
 
-export function printAdmission(name: string, admission: Admission): void {
+export function printAdmission(name: string, admission: Verdict): void {
   if ("deny" in admission) console.log(`${bold(name)}: ${red("denied")}: ${printable(admission.deny)}`);
   else {
     console.log(

@@ -36,7 +36,7 @@ crd:
 
 serviceAccountAnnotations: {}
 
-# tls-inject. It needs tlsConfig.inject in the settings, and one source for its certificate.
+# tls-inject. It needs tlsConfig.pods or tlsConfig.inject in the settings, and one source for its certificate.
 webhook:
   enabled: false
   replicas: 2

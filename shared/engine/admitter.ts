@@ -1,18 +1,26 @@
 import pLimit from "p-limit";
 import type { KubeClient } from "../kube/client.js";
-import { keyOf } from "../kube/objects.js";
+import { CONFIG_MAP, type KubeObject, keyOf } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
-import { type AdmissionDefinition, type Pod, sectionGoverning, type Verdict } from "../rules/admission.js";
+import {
+  type AdmissionDefinition,
+  faultGoverning,
+  type Pod,
+  sectionGoverning,
+  type Verdict,
+} from "../rules/admission.js";
+import type { Section } from "../rules/section.js";
 import type { Settings } from "../rules/settings.js";
 import type { SettingsSource } from "../rules/settings-source.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { type Logger, silent } from "../support/log.js";
+import { onceFor } from "../support/memo.js";
 import { LiveReader } from "./live-reader.js";
 import { readsFor } from "./reads.js";
+import { WatchedReader } from "./watched-reader.js";
 
-export type Admission = Verdict & { warnings?: string[] };
-
-const unchanged = (reason: string): Admission => ({ patch: [], reason });
+const unchanged = (reason: string): Verdict => ({ patch: [], reason });
+const NOT_CONCERNED = unchanged("it is no new pod that this function concerns");
 
 /** Leaves time to answer within the webhook's timeout of 5 s. */
 const RETRY_MS = 2500;
@@ -20,33 +28,71 @@ const RETRY_MS = 2500;
 /** Runs an admission function. A pod that cannot be judged is denied with the cause, since it could not be mended later. */
 export class Admitter {
   private lastGood?: Settings;
+  /** The keys of a section that has never been valid. */
+  private keys: readonly string[] = [];
+  private watched?: WatchedReader;
+  private followed?: unknown;
+  private readonly settingsMap;
+  private readonly settingsIn;
+  private readonly ruleOf = onceFor((section: Section) => this.definition.rule(section.values));
 
   constructor(
     private readonly definition: AdmissionDefinition,
     private readonly context: { client: KubeClient; settings: SettingsSource },
     private readonly log: Logger = silent,
-  ) {}
-
-  async admit(pod: Pod | undefined): Promise<Admission> {
-    if (!pod || !this.definition.concerns(pod))
-      return unchanged("it is no new pod that this function concerns");
-    const admission = await retrying(() => this.judge(pod), Date.now() + RETRY_MS).catch(
-      (error: unknown): Admission => ({ deny: messageOf(error) }),
-    );
-    const [origin, subject] = [{ function: this.definition.name }, `Pod ${keyOf(pod.metadata)}`];
-    if ("deny" in admission) this.log.error(origin, `${subject} denied: ${admission.deny}`);
-    else if (admission.patch.length > 0) this.log.info(origin, `${subject} patched`);
-    return admission;
+  ) {
+    this.settingsMap = { ...CONFIG_MAP, ...context.settings.ref };
+    this.settingsIn = onceFor((configMap: KubeObject) => context.settings.from(configMap));
   }
 
-  private async judge(pod: Pod): Promise<Admission> {
+  /** For a process that lasts: from now on, a pod that plainly gets its patch is answered with no request. */
+  async watch(): Promise<void> {
+    this.watched = new WatchedReader({ ...this.context, log: this.log });
+    await this.loadSettings().catch(() => this.follow(undefined));
+  }
+
+  async admit(pod: Pod | undefined): Promise<Verdict> {
+    if (!pod) return NOT_CONCERNED;
+    const verdict =
+      (await this.fromWatches(pod).catch(() => undefined)) ??
+      (await retrying(() => this.judge(pod), Date.now() + RETRY_MS).catch(
+        (error: unknown): Verdict => ({ deny: messageOf(error) }),
+      ));
+    const [origin, subject] = [{ function: this.definition.name }, `Pod ${keyOf(pod.metadata)}`];
+    if ("deny" in verdict) this.log.error(origin, `${subject} denied: ${verdict.deny}`);
+    else if (verdict.patch.length > 0) this.log.info(origin, `${subject} patched`);
+    return verdict;
+  }
+
+  /** A watch may be behind, so it never decides that a pod is left as it is, denied or warned of anything. */
+  private async fromWatches(pod: Pod): Promise<Verdict | undefined> {
+    const { watched, settingsMap } = this;
+    if (!watched) return undefined;
+    const { settings: source } = this.context;
+    const settings = source.file
+      ? await source.load()
+      : this.settingsIn(await watched.get(settingsMap, settingsMap));
+    const current = this.ruleIn(settings);
+    if (current?.mode !== "enforce" || !current.rule.concerns(pod)) return undefined;
+    this.follow(settings);
+    const verdict = await current.rule.review(pod, readsFor(current.rule.sources, pod, watched));
+    return "patch" in verdict && verdict.patch.length > 0 && !verdict.warnings ? verdict : undefined;
+  }
+
+  private async judge(pod: Pod): Promise<Verdict> {
     const reader = new LiveReader(this.context.client, pLimit(8));
     // The sources are read beside the settings, on the guess that those are as they were last time.
-    const guessed = this.ruleIn(this.lastGood)?.rule.sources ?? [];
-    for (const source of guessed) readsFor(guessed, pod, reader)(source).catch(() => {});
+    const guess = this.ruleIn(this.lastGood)?.rule;
+    for (const source of guess?.concerns(pod) ? guess.sources : [])
+      readsFor(guess?.sources ?? [], pod, reader)(source).catch(() => {});
 
-    const current = this.ruleIn(await this.loadSettings());
-    if (!current || current.mode === "release") return unchanged("the settings do not turn this function on");
+    const settings = await this.loadSettings().catch((error: unknown) => {
+      if (guess?.concerns(pod) || this.definition.concerns(pod, this.keys)) throw error;
+    });
+    const current = settings && this.ruleIn(settings);
+    if (settings && (!current || current.mode === "release"))
+      return unchanged("the settings do not turn this function on");
+    if (!current?.rule.concerns(pod)) return NOT_CONCERNED;
     const judged = current.rule.review(pod, readsFor(current.rule.sources, pod, reader));
     if (current.mode === "enforce") return judged;
 
@@ -58,15 +104,14 @@ export class Admitter {
     return { patch: [], warnings: [warning] };
   }
 
-  /** A typo in the settings should not stop every worker, so the last good section stands in. */
+  /** A typo in the settings should not stop every pod, so the last good section stands in. */
   private async loadSettings(): Promise<Settings> {
     try {
       const settings = await this.context.settings.load();
-      const fault = settings.faults.find(
-        ({ definition }) => definition?.settings === this.definition.settings,
-      );
+      const fault = faultGoverning(this.definition, settings);
+      this.keys = this.lastGood ? [] : (fault?.keys ?? []);
       if (fault) throw fault.error;
-      this.lastGood = settings;
+      this.follow(settings);
       return settings;
     } catch (error) {
       if (!(error instanceof InputError) || !this.lastGood) throw error;
@@ -75,9 +120,17 @@ export class Admitter {
     }
   }
 
+  private follow(settings: Settings | undefined): void {
+    this.lastGood = settings;
+    const sources = this.ruleIn(settings)?.rule.sources ?? [];
+    if (this.followed !== sources)
+      this.watched?.follow([...(this.context.settings.file ? [] : [this.settingsMap]), ...sources]);
+    this.followed = sources;
+  }
+
   private ruleIn(settings: Settings | undefined) {
     const section = settings && sectionGoverning(this.definition, settings);
-    const rule = section && this.definition.rule(section.values);
+    const rule = section && this.ruleOf(section);
     return rule && { rule, mode: section.mode };
   }
 }

@@ -44,13 +44,14 @@ export async function write(job: Job, { outcome, prepared }: Write, attempt: Att
   // Where a note is or may come to be, a late apply could drop it, or overwrite a value that it should hold.
   const noting =
     intent.onRelease === "restore" || intent.remember || intent.add || intent.defaults || intent.created;
-  const fields = noting
-    ? withValue(
-        plan.apply ?? {},
-        ["metadata", "resourceVersion"],
-        resourceVersion ?? (intent.created && ONLY_IF_ABSENT),
-      )
-    : plan.apply;
+  const fields =
+    noting || rule.guarded
+      ? withValue(
+          plan.apply ?? {},
+          ["metadata", "resourceVersion"],
+          resourceVersion ?? (intent.created && ONLY_IF_ABSENT),
+        )
+      : plan.apply;
   const { created, object } = await sendApply(job, prepared, { whole }, fields).catch((cause: unknown) => {
     // The first time, the namespace may have been deleted since the read, and the rule may now want nothing.
     if (live.metadata.uid || attempt.number === 1 || !hasStatus(cause, 404)) throw cause;

@@ -9,14 +9,18 @@ import { type Handler, jsonHandler } from "./handler.js";
 import { reconcileHandler } from "./reconcile-handler.js";
 import { readReview, reviewAnswer } from "./review.js";
 
-/** The HTTP face of either sort of function. */
+/** The HTTP face of either sort of function. A host that stops a process between requests must not let it watch. */
 export function functionHandler(
   definition: FunctionDefinition | AdmissionDefinition,
   context: { client: KubeClient; settings: SettingsSource },
   log: Logger,
+  { mayWatch = false } = {},
 ): Handler {
-  if ("concerns" in definition) return admissionHandler(new Admitter(definition, context, log), log);
-  return reconcileHandler(new Engine(context.client, context.settings, log), definition.name, log);
+  if (!("concerns" in definition))
+    return reconcileHandler(new Engine(context.client, context.settings, log), definition.name, log);
+  const admitter = new Admitter(definition, context, log);
+  if (mayWatch) void admitter.watch();
+  return admissionHandler(admitter, log);
 }
 
 function admissionHandler(admitter: Admitter, log: Logger): Handler {

@@ -1,8 +1,7 @@
 import * as z from "zod/mini";
-import type { Admission } from "../engine/admitter.js";
 import { namespaceName } from "../kube/metadata-keys.js";
 import { formatPath } from "../merge/paths.js";
-import type { Pod } from "../rules/admission.js";
+import type { Pod, Verdict } from "../rules/admission.js";
 import { InputError } from "../support/errors.js";
 import { checked } from "../support/issues.js";
 
@@ -63,7 +62,7 @@ export function readReview(body: unknown): Review {
   return { uid, pod: pod as Pod };
 }
 
-export function reviewAnswer(uid: string, { warnings, ...verdict }: Admission) {
+export function reviewAnswer(uid: string, { warnings, ...verdict }: Verdict) {
   const patch = "patch" in verdict && verdict.patch.length > 0 && Buffer.from(JSON.stringify(verdict.patch));
   return {
     apiVersion: API_VERSION,

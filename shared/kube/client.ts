@@ -164,9 +164,11 @@ export class KubeClient {
   /** Deletes this very version of this very object, or fails with 409. */
   async delete(kind: Kind, { metadata }: KubeObject): Promise<void> {
     const preconditions = { uid: metadata.uid, resourceVersion: metadata.resourceVersion };
+    // These two would otherwise leave their pods behind.
+    const propagationPolicy = /^(Job|ReplicationController)$/.test(kind.kind) ? "Background" : undefined;
     await this.callOn("delete", kind, metadata, {
       method: "DELETE",
-      body: { preconditions, propagationPolicy: "Background" },
+      body: { preconditions, propagationPolicy },
     });
   }
 

@@ -10,11 +10,14 @@ export type Pod = Live<V1Pod>;
 export type PatchStep = { op: "add"; path: string; value: unknown };
 
 /** `reason` says why a patch is empty. */
-export type Verdict = { patch: PatchStep[]; reason?: string } | { deny: string };
+export type Verdict =
+  { patch: PatchStep[]; reason?: string; warnings?: string[] } | { deny: string; warnings?: undefined };
 
 export type AdmissionRule = {
   /** Each has an `of`, or one name, so that all can be read at once. */
   sources: readonly Source[];
+  /** Any other pod is admitted with no source read. */
+  concerns(pod: Pod): boolean;
   review(pod: Pod, read: Read): Promise<Verdict>;
 };
 
@@ -23,8 +26,8 @@ export type AdmissionDefinition<S = unknown> = {
   name: string;
   /** It is governed by the section that has this very schema. */
   settings: $ZodType<S>;
-  /** Any other pod is admitted with no read at all. */
-  concerns(pod: Pod): boolean;
+  /** Whether the pod must wait while the settings cannot be read. `keys` are those of its section, if that is there and invalid. */
+  concerns(pod: Pod, keys: readonly string[]): boolean;
   /** `undefined` when the settings turn it off. */
   rule(settings: S): AdmissionRule | undefined;
 };
@@ -35,4 +38,8 @@ export function defineAdmission<S>(definition: AdmissionDefinition<S>): Admissio
 
 export function sectionGoverning(admission: AdmissionDefinition, { sections }: Settings) {
   return [...sections.values()].find(({ definition }) => definition.settings === admission.settings);
+}
+
+export function faultGoverning(admission: AdmissionDefinition, { faults }: Settings) {
+  return faults.find(({ definition }) => definition?.settings === admission.settings);
 }

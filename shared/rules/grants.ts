@@ -53,7 +53,7 @@ export function grantsFor(
     if (rule)
       grants.set(
         admission.name,
-        [settingsMap, ...rule.sources].map((watch) => grant(watch, "get")),
+        [settingsMap, ...rule.sources].map((watch) => grant(watch, "get", "list", "watch")),
       );
   }
   return grants.set(BRIDGE, [

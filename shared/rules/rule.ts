@@ -124,6 +124,10 @@ export type Rule<T = unknown> = {
   deleteWhenEmpty?: boolean;
   /** What the target should hold now. One that is yet to be created has its name and no `uid`. */
   want(target: Live<T>, read: Reads): Want<T> | Promise<Want<T>>;
+  /** What it wants depends on what it wrote, so each write fails if the target has changed since it was read. */
+  guarded?: boolean;
+  /** When the target must next change though nothing is edited. The bridge delivers it then. */
+  due?(target: Live<T>): Date | undefined;
   /** When the first certificate in the target expires, for the bridge's metrics. */
   expires?(target: Live<T>): Date | undefined;
   /** Stands in for `want` in `mode: release`, where giving up every field would do harm. */

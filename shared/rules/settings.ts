@@ -11,7 +11,7 @@ import { COMMON_KEYS, readSection, type Section } from "./section.js";
 export const USUAL_SETTINGS: Ref = refTo(CONFIG_MAP, { namespace: "kubegraft-system", name: "kubegraft" });
 
 /** A section that is invalid. An unknown one has no `definition`. */
-export type Fault = { definition?: FunctionDefinition; error: InputError };
+export type Fault = { definition?: FunctionDefinition; keys?: string[]; error: InputError };
 
 export type Settings = {
   /** The functions that are on and valid, by name, in the order of their definitions. */
@@ -60,6 +60,7 @@ export function parseSettings(text: string, where: string, known: Known): Settin
       const ofCode = `cannot run, for a fault in the code of ${definition.name}: ${messageOf(cause)}`;
       faults.push({
         definition,
+        keys: node.type === "map" ? [...node.entries.keys()] : [],
         error: cause instanceof InputError ? cause : problemAt(place, entry.line, ofCode),
       });
       return [];

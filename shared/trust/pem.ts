@@ -1,9 +1,12 @@
 import { InputError } from "../support/errors.js";
 import { encodingOf } from "../support/files.js";
+import { certificatesIn, isSignedData } from "./containers.js";
+import { elementsIn } from "./der.js";
 
 export type PemBlock = { der: Buffer; place: string };
 
 const MARKER = /-----(BEGIN|END) ([A-Z0-9 #.]{1,40})-----/g;
+const LABELS = /^((X\.?509 |TRUSTED )?CERTIFICATE|PKCS ?#?7( SIGNED DATA)?|CMS)$/;
 const BASE64 = /^[A-Za-z0-9+/]+={0,2}$/;
 
 /**
@@ -35,9 +38,8 @@ export function* certificateBlocks(saved: string, where: string): Generator<PemB
         `${next()} is a private key; remove it, since a trust bundle holds only certificates`,
       );
     }
-    if (open && (edge === "BEGIN" || label !== "CERTIFICATE"))
-      throw new InputError(`${open} has no END line`);
-    if (label !== "CERTIFICATE") throw new InputError(`${next()} is of type ${label}, not CERTIFICATE`);
+    if (open && (edge === "BEGIN" || !LABELS.test(label))) throw new InputError(`${open} has no END line`);
+    if (!LABELS.test(label)) throw new InputError(`${next()} is of type ${label}, not CERTIFICATE`);
     if (edge === "BEGIN") {
       open = next();
       count++;
@@ -45,7 +47,14 @@ export function* certificateBlocks(saved: string, where: string): Generator<PemB
       throw new InputError(`${next()} has no BEGIN line`);
     } else {
       if (!BASE64.test(body)) throw new InputError(`${open} is not a certificate: its body is not base64`);
-      yield { der: Buffer.from(body, "base64"), place: open };
+      const [bytes, place] = [Buffer.from(body, "base64"), open];
+      // Windows labels PKCS#7 as a certificate. OpenSSL's trusted form is a certificate and then its own settings.
+      const ders = label.startsWith("TRUSTED")
+        ? [elementsIn(bytes)?.[0]?.whole ?? bytes]
+        : isSignedData(bytes)
+          ? (certificatesIn(bytes, place) ?? [])
+          : [bytes];
+      yield* ders.map((der) => ({ der, place }));
       open = undefined;
     }
   }

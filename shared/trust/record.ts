@@ -7,16 +7,21 @@ import { InputError } from "../support/errors.js";
 import { MIB } from "../support/files.js";
 import { readYaml } from "../support/yaml-read.js";
 import { type Bundle, checkBundle, parseBundle } from "./bundle.js";
+import { isPublic, type Member, membersIn, membersText } from "./members.js";
 import { mountPath } from "./mount-path.js";
 import { dataKey, type TrustSettings } from "./settings.js";
 
 export const CONFIG_KEY = "config.yaml";
+const MEMBERS_KEY = "certificates.json";
 export const RECORD_PATHS = [
   ["data", CONFIG_KEY],
   ["data", "pinned"],
+  ["data", MEMBERS_KEY],
 ];
 
-export type Trust = { bundle: Bundle; mountPath: string; pinned: boolean };
+export const NO_RECORD = { keep: "there is no record yet" };
+
+export type Trust = { bundle: Bundle; members: Member[]; mountPath: string; pinned: boolean };
 type ConfigMap = KubeObject & { data?: Record<string, string> };
 
 const recordSchema = z.object({
@@ -37,7 +42,10 @@ export function recordSource({ resolved }: TrustSettings) {
 }
 
 /** The record's data. No `trust` means that it is turned off. */
-export function recordData(trust: Trust | undefined, { configMapName, bundleKey }: TrustSettings) {
+export function recordData(
+  trust: Trust | undefined,
+  { configMapName, bundleKey, sources, overlap }: TrustSettings,
+) {
   const transportTLS = trust
     ? {
         trustMode: "bundle",
@@ -50,10 +58,16 @@ export function recordData(trust: Trust | undefined, { configMapName, bundleKey 
     : { trustMode: "system" };
   // NVCA reads YAML 1.1, in which more words need quotes.
   const text = stringify({ workload: { transportTLS } }, { lineWidth: 0, version: "1.1" });
-  const data = { [CONFIG_KEY]: text, pinned: String(trust?.pinned ?? false) };
+  const data = {
+    [CONFIG_KEY]: text,
+    pinned: String(trust?.pinned ?? false),
+    ...(trust && (sources || overlap > 0) ? { [MEMBERS_KEY]: membersText(trust.members) } : {}),
+  };
   const bytes = Buffer.byteLength(Object.entries(data).flat().join(""));
   if (bytes > MIB)
-    throw new InputError(`the bundle makes a record of ${bytes} bytes, too big for a ConfigMap's 1 MiB`);
+    throw new InputError(
+      `the bundle makes a record of ${bytes} bytes, too big for a ConfigMap's 1 MiB; drop publicRoots, another source or some certificates`,
+    );
   return data;
 }
 
@@ -70,15 +84,17 @@ export function documentIn(configMap: ConfigMap): string {
   return text;
 }
 
-type Parsed = { bundle: Bundle; mountPath: string; fingerprint: string } | InputError | undefined;
+type Parsed =
+  { bundle: Bundle; members: Member[]; mountPath: string; fingerprint: string } | InputError | undefined;
 
 /** Every copy and every admission reads the same record, and parsing its certificates is most of their work. */
-let memo: { text?: string; where: string; parsed: Parsed } | undefined;
+let memo: { text?: string; members?: string; where: string; parsed: Parsed } | undefined;
 
 function parsedRecord(record: ConfigMap): Parsed {
   const [text, where] = [record.data?.[CONFIG_KEY], documentName(record)];
-  if (!memo || memo.text !== text || memo.where !== where)
-    memo = { text, where, parsed: parseRecord(record, where) };
+  const members = record.data?.[MEMBERS_KEY];
+  if (!memo || memo.text !== text || memo.members !== members || memo.where !== where)
+    memo = { text, members, where, parsed: parseRecord(record, where) };
   return memo.parsed;
 }
 
@@ -91,7 +107,12 @@ export function readRecord(record: ConfigMap): Trust | undefined {
   const pinned = record.data?.pinned ?? "false";
   if (pinned !== "true" && pinned !== "false")
     throw new InputError(`${where}: the key pinned beside it must be true or false`);
-  return { bundle: parsed.bundle, mountPath: parsed.mountPath, pinned: pinned === "true" };
+  return {
+    bundle: parsed.bundle,
+    members: parsed.members,
+    mountPath: parsed.mountPath,
+    pinned: pinned === "true",
+  };
 }
 
 function parseRecord(record: ConfigMap, where: string): Parsed {
@@ -99,20 +120,30 @@ function parseRecord(record: ConfigMap, where: string): Parsed {
     const stored = readYaml(documentIn(record), recordSchema, where).workload.transportTLS;
     if (stored.trustMode === "system") return undefined;
     const bundle = parseBundle(stored.trustBundlePem, `${where}, trustBundlePem`);
-    return { bundle, mountPath: stored.installedBundleMountPath, fingerprint: stored.trustBundleFingerprint };
+    const members = membersIn(bundle, record.data?.[MEMBERS_KEY]);
+    return {
+      bundle,
+      members,
+      mountPath: stored.installedBundleMountPath,
+      fingerprint: stored.trustBundleFingerprint,
+    };
   } catch (error) {
     if (error instanceof InputError) return error;
     throw error;
   }
 }
 
-/** The record's bundle if it parses, expired or not. */
-export function lastBundle(record: ConfigMap): Bundle | undefined {
+/** What the record holds if it parses, expired or not. */
+export function lastTrust(record: ConfigMap): Trust | undefined {
   const parsed = parsedRecord(record);
-  return parsed instanceof InputError ? undefined : parsed?.bundle;
+  return parsed instanceof InputError
+    ? undefined
+    : parsed && { ...parsed, pinned: record.data?.pinned === "true" };
 }
 
 export function firstExpiry(record: ConfigMap): Date | undefined {
-  const times = lastBundle(record)?.certificates.map(({ expires }) => expires.getTime());
-  return times && new Date(Math.min(...times));
+  const times = lastTrust(record)?.members.flatMap((member) =>
+    isPublic(member) ? [] : member.certificate.expires.getTime(),
+  );
+  return times?.length ? new Date(Math.min(...times)) : undefined;
 }

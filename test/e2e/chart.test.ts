@@ -78,6 +78,22 @@ const link = (from, to) => ({
   from: { apiVersion: "v1", ...from },
   to: { apiVersion: "example.com/v1", ...to },
 });
+const GENERAL_TRUST = {
+  tlsConfig: {
+    sources: [
+      { secret: { namespace: "a", name: "b", key: "k" } },
+      { configMap: { namespace: "c", name: "d", key: "k" } },
+      { publicRoots: true },
+    ],
+    namespaceSelector: {},
+    restart: [
+      { kind: "Deployment", selector: {} },
+      ...["Deployment", "DaemonSet"].map((kind) => ({ kind, namespace: "e", name: "f" })),
+    ],
+    pods: { selector: { matchLabels: { trust: "corp" } } },
+    caBundles: { selector: {} },
+  },
+};
 const SETTINGS = [
   {
     propagate: {
@@ -104,6 +120,8 @@ const SETTINGS = [
       restart: [{ kind: "DaemonSet", namespace: "e", name: "f" }],
     },
   },
+  GENERAL_TRUST,
+  { tlsConfig: { ...GENERAL_TRUST.tlsConfig, inject: true, caBundles: undefined, mode: "observe" } },
   { tlsConfig: { source: "a/b", resolved: { namespace: "c", name: "d" }, secretNames: [] } },
 ];
 
@@ -212,7 +230,26 @@ describe.runIf(available("Helm", runs("helm", "version")))("the Helm chart", () 
     ]);
   });
 
+  it("registers the webhook for only the pods that the settings select", async () => {
+    const objects = await render({ settings: GENERAL_TRUST, webhook: WEBHOOKS["all in one"] });
+    const [{ objectSelector, matchConditions }, another] = objects.find(({ webhooks }) => webhooks).webhooks;
+    expect([objectSelector, matchConditions, another]).toEqual([
+      GENERAL_TRUST.tlsConfig.pods.selector,
+      undefined,
+      undefined,
+    ]);
+  });
+
   it.each([
+    [
+      {
+        settings: {
+          tlsConfig: { ...GENERAL_TRUST.tlsConfig, namespaceSelector: { matchLabels: { trust: true } } },
+        },
+        webhook: WEBHOOKS["all in one"],
+      },
+      "quote it",
+    ],
     [{ mod: "run" }, "mod"],
     [{ mode: "bridge" }, "needs bridge.sink"],
     [{ settings: { workloadConfg: {} } }, "workloadConfg is not a built-in function's section"],

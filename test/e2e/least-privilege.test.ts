@@ -52,7 +52,7 @@ it("runs every function and the bridge, over HTTP, each with only its own role",
     readFileSync("test/payloads/tls-inject.review.json"),
   );
   expect(admitted.body.response).toMatchObject({ allowed: true, patchType: "JSONPatch" });
-  for (const { name } of FUNCTIONS) {
+  for (const { name } of FUNCTIONS.filter((each) => names.includes(each.name))) {
     expect(
       await cli(["invoke", name, "cm/kubegraft", "-n", "kubegraft-system", "--url", servers[name].url]),
     ).toMatchObject({ code: 0 });

@@ -10,6 +10,7 @@ import { fingerprintOf, makeCa, makeLeaf } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
 import { configMap, namespace } from "../support/objects.js";
 import { run } from "../support/process.js";
+import { isWatch } from "../support/proxy.js";
 import { scratchFile, scratchFolder } from "../support/scratch.js";
 import { caSecret, registration, trustOn, trustSource, webhookFor, workerPod } from "../support/trust.js";
 
@@ -37,8 +38,9 @@ function fetchTrusting(url, trusted) {
   });
 }
 
-/** The webhook, served by the built command and registered in the API server. */
-async function injecting({ source, others = async () => [] } = {}) {
+/** The webhook, served by the built command and registered in the API server. If it may not watch, each call reads live. */
+async function injecting({ source, others = async () => [], mayWatch = true } = {}) {
+  if (!mayWatch) cluster.proxy.fail(isWatch, 403, Infinity);
   const trust = await trustOn(cluster, ca.pem, { settings: { inject: true }, source });
   const ns = await trust.namespace();
   await trust.sync();
@@ -48,7 +50,8 @@ async function injecting({ source, others = async () => [] } = {}) {
   const webhook = (url) => webhookFor({ url, caBundle: btoa(webhookCa.pem) }, { matchLabels: trust.labels });
   await cluster.apply(registration(webhook(server.url), ...(await others(webhook))));
   await expect.poll(() => dryRun(workerPod(ns)).then(isInjected)).toBe(true);
-  cluster.proxy.reset();
+  if (!mayWatch) await server.prints(/reading Namespace objects for each request/);
+  cluster.proxy.requests = [];
   const created = async (pod) => cluster.get(await cluster.create(pod));
   return { trust, ns, server, certFile, keyFile, created };
 }
@@ -154,6 +157,7 @@ it("injects for a pinned source, beside the pod's own volumes, replacing an earl
 it("adds nothing twice when a later webhook makes the server invoke it again", async () => {
   const late = { name: "mesh-init", image: "example.com/mesh:1" };
   const { ns, created } = await injecting({
+    mayWatch: false,
     others: laterWebhook([{ op: "add", path: "/spec/initContainers/-", value: late }]),
   });
   const pod = workerPod(ns);
@@ -165,6 +169,7 @@ it("adds nothing twice when a later webhook makes the server invoke it again", a
 it("keeps a mount that is added to the installer, as a service account's token is", async () => {
   const mount = { name: "token", mountPath: "/var/run/secrets/token", readOnly: true };
   const { ns, created } = await injecting({
+    mayWatch: false,
     others: laterWebhook([
       { op: "add", path: "/spec/volumes/0", value: { name: "token", emptyDir: {} } },
       { op: "add", path: "/spec/initContainers/1/volumeMounts/-", value: mount },
@@ -197,7 +202,7 @@ it("denies a pod that could not get its trust, with the cause", async () => {
 });
 
 it("follows the settings and the record: off, observing, invalid and turned off", async () => {
-  const { trust, ns, created } = await injecting();
+  const { trust, ns, created } = await injecting({ mayWatch: false });
   const pod = () => workerPod(ns);
   const plain = await untouched(pod());
   for (const change of [
@@ -297,6 +302,7 @@ async function startPod({ metadata, spec }) {
 
 it("carries trust from the Secret to the worker's CA file, also for a pod that waited through a rotation", async () => {
   const { trust, ns, created } = await injecting({
+    mayWatch: false,
     source: { installedBundleMountPath: "/nvcf/transport-tls" },
   });
   const servers = await Promise.all(

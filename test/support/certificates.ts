@@ -47,3 +47,5 @@ export function fingerprintOf(...certificates) {
   const digests = certificates.map((each) => `${sha(derOf(each))}\n`).sort();
   return `sha256:${sha(`nvcf-trust-bundle-v1\n${digests.join("")}`)}`;
 }
+
+export const digestOf = (certificate) => createHash("sha256").update(derOf(certificate)).digest("hex");

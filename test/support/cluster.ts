@@ -21,7 +21,7 @@ export const clientFor = (kubeconfig) => new KubeClient(new KubeconfigCredential
  * A real control plane for one test file. The product reaches it through `cluster.proxy`; the methods from
  * admin.ts go straight to it.
  */
-export function useCluster({ crds = builtInCrds, clientCa, functions = FUNCTIONS } = {}) {
+export function useCluster({ crds = builtInCrds, clientCa, apiServerArgs = [], functions = FUNCTIONS } = {}) {
   const cluster = {
     /** Invokes a function for objects that changed, and returns its results. */
     async invoke(name, ...objects) {
@@ -78,8 +78,8 @@ export function useCluster({ crds = builtInCrds, clientCa, functions = FUNCTIONS
 
   beforeAll(async () => {
     const folder = mkdtempSync(join(tmpdir(), "kubegraft-test-"));
-    const apiServerArgs = clientCa ? [`--client-ca-file=${scratchFile("ca.crt", clientCa, folder)}`] : [];
-    const sandbox = await launchSandbox({ crds: crds(), apiServerArgs });
+    const trusting = clientCa ? [`--client-ca-file=${scratchFile("ca.crt", clientCa, folder)}`] : [];
+    const sandbox = await launchSandbox({ crds: crds(), apiServerArgs: [...trusting, ...apiServerArgs] });
     const proxy = await FaultProxy.start(sandbox.plane);
     const kubeconfig = `${sandbox.plane.kubeconfig}-proxied`;
     writeFileSync(

@@ -54,7 +54,8 @@ it("takes the system's whole CA store, through the record and back", () => {
   const text = SYSTEM_STORE ? readFileSync(SYSTEM_STORE, "utf8") : rootCertificates.join("\n");
   const bundle = parse(text);
   expect(bundle.certificates.length).toBeGreaterThan(50);
-  const trust = { bundle, mountPath: "/certs", pinned: true };
+  const members = bundle.certificates.map((certificate) => ({ certificate, from: ["source"] }));
+  const trust = { bundle, members, mountPath: "/certs", pinned: true };
   expect(readRecord(configMap("a", "b", recordData(trust, { configMapName: "c", bundleKey: "k" })))).toEqual(
     trust,
   );
@@ -102,11 +103,11 @@ it("warns of what will go wrong, and keeps the certificate", async () => {
   der[der.indexOf(Buffer.from([0x02, 0x09, 0x01])) + 2] = 0x81;
   const bundle = parse(expired.pem + soon.pem + pemOf(der));
   expect(bundle.certificates).toHaveLength(3);
-  expect(warningsAbout(bundle, parse(a.pem)).sort()).toEqual([
+  expect(warningsAbout(bundle.certificates, parse(a.pem).certificates).sort()).toEqual([
     expect.stringContaining("shares no certificate with the last one"),
     expect.stringContaining("CN=b has a negative serial number"),
     expect.stringContaining("CN=expired expired on"),
     expect.stringContaining("CN=soon expires on"),
   ]);
-  expect(warningsAbout(parse(a.pem + b.pem), parse(a.pem))).toEqual([]);
+  expect(warningsAbout(parse(a.pem + b.pem).certificates, parse(a.pem).certificates)).toEqual([]);
 });

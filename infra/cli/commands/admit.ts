@@ -1,6 +1,6 @@
 import { Admitter } from "../../../shared/engine/admitter.js";
 import { readReview, reviewAnswer } from "../../../shared/events/review.js";
-import type { AdmissionDefinition } from "../../../shared/rules/admission.js";
+import { type AdmissionDefinition, faultGoverning } from "../../../shared/rules/admission.js";
 import { InputError } from "../../../shared/support/errors.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import type { OutputOptions } from "../options.js";
@@ -16,8 +16,8 @@ export async function admit(
   if (!namesAFile(subject))
     throw new InputError(`${definition.name} takes a file that holds an AdmissionReview, not KIND/NAME`);
   const reviews = (await readBodyFile(subject)).map(readReview);
-  const connection = await connectAndLoad(options, ({ faults }) => {
-    const fault = faults.find((each) => each.definition?.settings === definition.settings);
+  const connection = await connectAndLoad(options, (settings) => {
+    const fault = faultGoverning(definition, settings);
     if (fault) throw fault.error;
   });
   for (const { uid, pod } of reviews) {

@@ -15,7 +15,7 @@ export async function serve(typed: string, options: ServeOptions): Promise<void>
   const log = createLogger();
   const { client, settings, functions } = await connect(options);
   const definition = functionNamed(typed, [...functions, ...ADMISSIONS]);
-  const handler = functionHandler(definition, { client, settings }, log);
+  const handler = functionHandler(definition, { client, settings }, log, { mayWatch: true });
 
   const stopped = untilStopped();
   const server = await listen(

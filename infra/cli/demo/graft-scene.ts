@@ -21,7 +21,7 @@ const teamLabels = {
 };
 
 export const graftScene: Scene = {
-  title: "a Graft",
+  title: graft.name,
   story: "A team's own rule, with no code, sets one label. Its default for tier gives way to Argo CD's.",
   target,
   async setUp({ client, apply, configure }) {

@@ -29,7 +29,11 @@
 {{- range $name, $function := include "kubegraft.functions" . | fromJson -}}
   {{- $own := dict -}}
   {{- $_ := set $all $name $own -}}
-  {{- range append ($function.reads | default list) $settings }}{{ include "kubegraft.grant" (list $own . "get") }}{{ end -}}
+  {{- with $function.watches -}}
+    {{- range append . $settings }}{{ include "kubegraft.grant" (list $own . "get" "list" "watch") }}{{ end -}}
+  {{- else -}}
+    {{- include "kubegraft.grant" (list $own $settings "get") -}}
+  {{- end -}}
   {{- if has $function.mode (list "enforce" "release") }}{{ include "kubegraft.grantEvents" (list $own $settings) }}{{ end -}}
   {{- if and $function.braked (ne $function.mode "release") -}}
     {{- $ledger := set (deepCopy $settings) "names" (list (printf "kubegraft-brake-%s" $name)) -}}

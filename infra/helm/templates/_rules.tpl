@@ -10,6 +10,8 @@ This repeats the declarations in functions/. A test holds the roles made from it
   "/pods" (list "apps/replicasets" "apps/statefulsets" "apps/daemonsets" "batch/jobs" "replicationcontrollers")
   "apps/replicasets" (list "apps/deployments")
   "apps/controllerrevisions" (list "apps/statefulsets" "apps/daemonsets") -}}
+{{- $callers := list "admissionregistration.k8s.io/mutatingwebhookconfigurations" "admissionregistration.k8s.io/validatingwebhookconfigurations"
+  "apiregistration.k8s.io/apiservices" "apiextensions.k8s.io/customresourcedefinitions" -}}
 {{- $functions := dict -}}
 {{- range $key, $given := $settings -}}
   {{- $section := $given | default dict -}}
@@ -46,21 +48,39 @@ This repeats the declarations in functions/. A test holds the roles made from it
     {{- end -}}
 
   {{- else if eq $key "tlsConfig" -}}
-    {{- $source := merge (include "kubegraft.location" (required "settings.tlsConfig needs a source" $section.source) | fromJson) $configMaps -}}
     {{- $record := merge (include "kubegraft.location" ($section.resolved | default "kubegraft-system/kubegraft-transport-tls") | fromJson) $configMaps -}}
-    {{- $secrets := dict "group" "" "resource" "secrets" "namespace" $source.namespace "names" $section.secretNames -}}
-    {{- $rules = list (dict "target" $record "sources" (list $source $secrets) "creates" $record.names "deletes" true) -}}
+    {{- $sources := list -}}
+    {{- with $section.source -}}
+      {{- $source := merge (include "kubegraft.location" . | fromJson) $configMaps -}}
+      {{- $sources = list $source (dict "group" "" "resource" "secrets" "namespace" $source.namespace "names" $section.secretNames) -}}
+    {{- else -}}
+      {{- range required "settings.tlsConfig needs a source, or sources" $section.sources -}}
+        {{- with .secret }}{{ $sources = append $sources (merge (include "kubegraft.location" . | fromJson) (dict "resource" "secrets")) }}{{ end -}}
+        {{- with .configMap }}{{ $sources = append $sources (merge (include "kubegraft.location" . | fromJson) $configMaps) }}{{ end -}}
+      {{- end -}}
+    {{- end -}}
+    {{- $rules = list (dict "target" $record "sources" $sources "creates" $record.names "deletes" true) -}}
+    {{- $copy := merge (dict "names" (list ($section.configMapName | default "nvcf-transport-trust-bundle")) "listed" true) $configMaps -}}
     {{- if kindIs "map" $section.namespaceSelector -}}
-      {{- $copy := merge (dict "names" (list ($section.configMapName | default "nvcf-transport-trust-bundle"))) $configMaps -}}
       {{- $rules = append $rules (dict "target" $copy "sources" (list $record $namespaces) "creates" $copy.names "deletes" true) -}}
     {{- end -}}
+    {{- $selected := dict -}}
+    {{- range $section.restart }}{{ if kindIs "map" .selector }}{{ $_ := set $selected .kind true }}{{ end }}{{ end -}}
     {{- range $section.restart -}}
-      {{- $workload := dict "group" "apps" "resource" (printf "%ss" (lower .kind)) "namespace" .namespace "names" (list .name) -}}
-      {{- $rules = append $rules (dict "target" $workload "sources" (list $record)) -}}
+      {{- $workloads := dict "group" "apps" "resource" (printf "%ss" (lower .kind)) -}}
+      {{- if hasKey $selected .kind -}}
+        {{- $rules = append $rules (dict "target" $workloads "sources" (list $record $namespaces $copy)) -}}
+      {{- else -}}
+        {{- $rules = append $rules (dict "target" (merge (dict "namespace" .namespace "names" (list .name)) $workloads) "sources" (list $record)) -}}
+      {{- end -}}
     {{- end -}}
-    {{- if include "kubegraft.isOn" $section.inject -}}
-      {{- $_ := set $functions "tls-inject" (dict "reads" (list $record $namespaces)) -}}
+    {{- range ternary $callers list (kindIs "map" $section.caBundles) -}}
+      {{- $rules = append $rules (dict "target" (dict "group" (dir .) "resource" (base .) "clusterScoped" true) "sources" (list $record)) -}}
     {{- end -}}
+    {{- $reads := list -}}
+    {{- if include "kubegraft.isOn" $section.inject }}{{ $reads = list $record $namespaces }}{{ end -}}
+    {{- if kindIs "map" $section.pods }}{{ $reads = concat $reads (list $namespaces $copy) }}{{ end -}}
+    {{- if $reads }}{{ $_ := set $functions "tls-inject" (dict "watches" $reads) }}{{ end -}}
 
   {{- else if eq $key "graft" -}}
     {{- /* Each Graft acts as an account with roles of its own. */ -}}

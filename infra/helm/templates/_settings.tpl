@@ -32,3 +32,23 @@
   {{- end -}}
   {{- toJson (dict "group" (ternary (dir .apiVersion) "" (contains "/" .apiVersion)) "resource" (.resource | default $plural)) -}}
 {{- end -}}
+
+{{/* A label selector as JSON, with each value as text. */}}
+{{- define "kubegraft.labelSelector" -}}
+  {{- $selector := deepCopy . -}}
+  {{- range $key, $value := $selector.matchLabels }}{{ $_ := set $selector.matchLabels $key (include "kubegraft.labelValue" $value) }}{{ end -}}
+  {{- range $requirement := $selector.matchExpressions -}}
+    {{- $values := list -}}
+    {{- range .values }}{{ $values = append $values (include "kubegraft.labelValue" .) }}{{ end -}}
+    {{- if $values }}{{ $_ := set $requirement "values" $values }}{{ end -}}
+  {{- end -}}
+  {{- toJson $selector -}}
+{{- end -}}
+
+{{/* `yes` and `1.10` cannot be told from `true` and `1.1` here, so what was not typed as text is refused. */}}
+{{- define "kubegraft.labelValue" -}}
+  {{- if kindIs "invalid" . -}}
+  {{- else if kindIs "string" . }}{{ . -}}
+  {{- else }}{{ fail (printf "a selector in settings.tlsConfig has the value %v, which the webhook needs as text: quote it" .) -}}
+  {{- end -}}
+{{- end -}}

@@ -2,15 +2,24 @@
 {{- $name := "kubegraft-tls-inject" }}
 {{- $webhook := .Values.webhook }}
 {{- $trust := (include "kubegraft.settings" . | fromJson).tlsConfig | default dict }}
-{{- if not (and (include "kubegraft.isOn" $trust.inject) (kindIs "map" $trust.namespaceSelector)) }}
-  {{- fail "webhook.enabled needs tlsConfig.inject and tlsConfig.namespaceSelector in the settings" }}
+{{- $ways := dict }}
+{{- if include "kubegraft.isOn" $trust.inject }}
+  {{- $isWorker := dict "name" "has-worker" "expression" `object.spec.containers.exists(c, c.name == "llm-worker")` }}
+  {{- $_ := set $ways "tls-inject" (dict "matchConditions" (list $isWorker)) }}
+{{- end }}
+{{- if kindIs "map" $trust.pods }}
+  {{- if not (kindIs "map" $trust.pods.selector) }}{{ fail "settings.tlsConfig.pods needs a selector; {} is every pod" }}{{ end }}
+  {{- $_ := set $ways "trust" (dict "objectSelector" (include "kubegraft.labelSelector" $trust.pods.selector | fromJson)) }}
+{{- end }}
+{{- if not (and $ways (kindIs "map" $trust.namespaceSelector)) }}
+  {{- fail "webhook.enabled needs tlsConfig.inject or tlsConfig.pods, and tlsConfig.namespaceSelector, in the settings" }}
 {{- end }}
 {{- if not (or $webhook.certManager.enabled (and $webhook.secretName $webhook.caBundle)) }}
   {{- fail "the webhook needs a certificate: set webhook.certManager.enabled, or webhook.secretName and webhook.caBundle" }}
 {{- end }}
 {{- $secret := $webhook.secretName | default $name }}
 {{- $notOurs := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list "kube-system" .Release.Namespace) }}
-{{- $selector := deepCopy $trust.namespaceSelector }}
+{{- $selector := include "kubegraft.labelSelector" $trust.namespaceSelector | fromJson }}
 {{- $_ := set $selector "matchExpressions" (append ($selector.matchExpressions | default list) $notOurs) }}
 {{ include "kubegraft.deployment" (dict
   "root" . "name" $name "component" "tls-inject" "account" $name "replicas" $webhook.replicas
@@ -49,10 +58,11 @@ metadata:
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
   {{- end }}
 webhooks:
-  - name: tls-inject.kubegraft.dev
+{{- range $way, $narrowing := $ways }}
+  - name: {{ $way }}.kubegraft.dev
     admissionReviewVersions: [v1]
     clientConfig:
-      service: { name: {{ $name }}, namespace: {{ .Release.Namespace }} }
+      service: { name: {{ $name }}, namespace: {{ $.Release.Namespace }} }
       {{- if not $webhook.certManager.enabled }}
       caBundle: {{ b64enc $webhook.caBundle }}
       {{- end }}
@@ -63,9 +73,8 @@ webhooks:
     timeoutSeconds: 5
     reinvocationPolicy: IfNeeded
     namespaceSelector: {{ toJson $selector }}
-    matchConditions:
-      - name: has-worker
-        expression: object.spec.containers.exists(c, c.name == "llm-worker")
+    {{- toYaml $narrowing | nindent 4 }}
+{{- end }}
 {{- if $webhook.certManager.enabled }}
 {{- if not $webhook.certManager.issuerRef }}
 ---

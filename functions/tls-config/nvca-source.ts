@@ -1,15 +1,15 @@
 import * as z from "zod/mini";
 import { isDnsSubdomain } from "../../shared/kube/metadata-keys.js";
-import { type KubeObject, keyOf, type Name } from "../../shared/kube/objects.js";
+import { CONFIG_MAP, type KubeObject, keyOf, type Name, SECRET } from "../../shared/kube/objects.js";
 import { fieldOf } from "../../shared/merge/paths.js";
 import { InputError } from "../../shared/support/errors.js";
 import { didYouMean } from "../../shared/support/suggest.js";
 import { readYaml } from "../../shared/support/yaml-read.js";
-import { checkBundle, parseBundle } from "../../shared/trust/bundle.js";
+import { checkBundle, readBundle } from "../../shared/trust/bundle.js";
 import { mountPath } from "../../shared/trust/mount-path.js";
-import { decodePem } from "../../shared/trust/pem.js";
-import { documentIn, documentName, type Trust } from "../../shared/trust/record.js";
+import { CONFIG_KEY, documentIn, documentName } from "../../shared/trust/record.js";
 import { dataKey, type TrustSettings } from "../../shared/trust/settings.js";
+import { type Asked, hasAnchor, NO_CA, type Supply } from "./sources.js";
 
 type WithData = KubeObject & { data?: Record<string, string> };
 
@@ -33,12 +33,26 @@ const sourceSchema = z.object({
   workload: z.prefault(z.object({ transportTLS: z.prefault(transportTLS, {}) }), {}),
 });
 
-/** The trust that the source asks for, or `undefined` if it turns that off. Throws an `InputError` for any fault. */
-export async function resolveTrust(
+/** `source`: a ConfigMap in the format of NVCA's operator, which names a Secret beside it. */
+export function nvcaSupply(place: Required<Name>, settings: TrustSettings): Supply {
+  const config = { ...CONFIG_MAP, ...place, reads: [["data", CONFIG_KEY]] };
+  const secrets = { ...SECRET, namespace: place.namespace, name: settings.secretNames, reads: [["data"]] };
+  return {
+    watches: [config, secrets],
+    async resolve(read) {
+      const source = await read(config);
+      if (source) return resolveTrust(source, settings, (name) => read(secrets, name));
+      const keep = `the source ConfigMap ${keyOf(place)} does not exist`;
+      return { keep, warnings: ["check the spelling of tlsConfig.source, or create it"] };
+    },
+  };
+}
+
+async function resolveTrust(
   source: WithData,
   { secretNames }: TrustSettings,
   readSecret: (name: Name) => Promise<WithData | undefined>,
-): Promise<Trust | undefined> {
+): Promise<Asked | undefined> {
   const where = documentName(source);
   const asked = readYaml(documentIn(source), sourceSchema, where).workload.transportTLS;
   const { name, key } = asked.trustBundle.secretKeyRef;
@@ -56,8 +70,13 @@ export async function resolveTrust(
   }
 
   const what = `${named}, ${key}`;
-  const bundle = parseBundle(decodePem(Buffer.from(encoded, "base64")), what);
+  const bundle = readBundle(Buffer.from(encoded, "base64"), what);
   const pin = asked.fingerprint.trim() || undefined;
   checkBundle(bundle, what, pin);
-  return { bundle, mountPath: asked.installedBundleMountPath, pinned: pin !== undefined };
+  return {
+    members: bundle.certificates.map((certificate) => ({ certificate, from: [what] })),
+    mountPath: asked.installedBundleMountPath,
+    pinned: pin !== undefined,
+    warnings: hasAnchor(bundle) ? [] : [`${what} ${NO_CA}`],
+  };
 }

@@ -1,0 +1,119 @@
+/**
+ * What any-pod.ts does, as a MutatingAdmissionPolicy, so that the API server injects by itself. It is a JSON Patch, since
+ * an apply configuration refuses a pod that repeats a variable, and overwrites the pod's own.
+ */
+import type { LabelSelector } from "../../shared/kube/selectors.js";
+import type { TrustSettings } from "../../shared/trust/settings.js";
+import { LISTS, MIRROR, type PodSettings, VOLUME, variablesFor } from "./any-pod.js";
+
+const NAME = "kubegraft-trust";
+
+/** A JSON string is a CEL string too. */
+const text = (value: string) => JSON.stringify(value);
+const listIn = (holder: string, field: string) => `${holder}.?${field}.orValue([])`;
+
+/** CEL's map literals take values of one type, so each is made `dyn`. */
+function literal(value: unknown): string {
+  if (typeof value !== "object" || value === null) return JSON.stringify(value);
+  return `{${Object.entries(value)
+    .map(([key, child]) => `${text(key)}: dyn(${literal(child)})`)
+    .join(", ")}}`;
+}
+
+const add = (path: string, value: string) => `JSONPatch{op: "add", path: ${path}, value: ${value}}`;
+
+/** `home` is kubegraft's namespace. Its pods and kube-system's must be able to start before there is a copy. */
+export function policyFor(
+  settings: TrustSettings & { pods: PodSettings },
+  apiVersion: string,
+  home: string,
+): object[] {
+  const { pods, configMapName, namespaceSelector = {} } = settings;
+  const { mountPath } = pods;
+  const volumes = listIn("object.spec", "volumes");
+  const isThere = `m.mountPath in [${text(mountPath)}, ${text(`${mountPath}/`)}]`;
+  const mounts = listIn("c", "volumeMounts");
+  const chosen = `c.?name.orValue("").matches(${text(`^(${pods.containers.join("|").replaceAll("*", ".*")})$`)})`;
+  const needsMount = `${chosen} && variables.free && !${mounts}.exists(m, ${isThere})`;
+  const hasCopy = `${chosen} && ${mounts}.exists(m, ${isThere} && m.?subPath.orValue("") == "" && m.?subPathExpr.orValue("") == "" && m.name in variables.copies)`;
+  const holdsCopy = `v.?configMap.?name.orValue("") == ${text(configMapName)} && !has(v.configMap.items)`;
+  const variables = [
+    { name: "copies", expression: `${volumes}.filter(v, ${holdsCopy}).map(v, v.name)` },
+    { name: "free", expression: `${volumes}.all(v, v.name != ${text(VOLUME)} || ${holdsCopy})` },
+    ...LISTS.flatMap((list) => [
+      {
+        name: `${list}ToMount`,
+        expression: `${listIn("object.spec", list)}.transformList(i, c, ${needsMount}, i)`,
+      },
+      {
+        name: `${list}ToServe`,
+        expression: `${listIn("object.spec", list)}.transformList(i, c, ${needsMount} || ${hasCopy}, i)`,
+      },
+    ]),
+  ];
+
+  const inContainers = LISTS.flatMap((list) => {
+    const at = (field: string) => `"/spec/${list}/" + string(i) + "/${field}"`;
+    const each = (among: string, condition: string, step: string) =>
+      `variables.${list}${among}.map(i, ${condition}, ${step})`;
+    const own = (field: string) => listIn(`object.spec.${list}[i]`, field);
+    return [
+      each("ToMount", `size(${own("volumeMounts")}) == 0`, add(at("volumeMounts"), "[]")),
+      each(
+        "ToMount",
+        "true",
+        add(at("volumeMounts/-"), literal({ name: VOLUME, mountPath, readOnly: true })),
+      ),
+      each("ToServe", `size(${own("env")}) == 0`, add(at("env"), "[]")),
+      ...variablesFor(pods, settings).map((variable) =>
+        each(
+          "ToServe",
+          `!${own("env")}.exists(e, e.name == ${text(variable.name)})`,
+          add(at("env/-"), literal(variable)),
+        ),
+      ),
+    ];
+  });
+  const isMounted = `size(${LISTS.map((list) => `variables.${list}ToMount`).join(" + ")}) > 0`;
+  const needsVolume = `${isMounted} && !(${text(VOLUME)} in variables.copies)`;
+  const inVolumes = [
+    `(${needsVolume} && size(${volumes}) == 0 ? [${add('"/spec/volumes"', "[]")}] : [])`,
+    `(${needsVolume} ? [${add('"/spec/volumes/-"', literal({ name: VOLUME, configMap: { name: configMapName } }))}] : [])`,
+  ];
+
+  const spec = {
+    matchConstraints: {
+      resourceRules: [{ operations: ["CREATE"], apiGroups: [""], apiVersions: ["v1"], resources: ["pods"] }],
+      namespaceSelector: without(namespaceSelector, ["kube-system", home]),
+      objectSelector: pods.selector,
+    },
+    matchConditions: [
+      { name: "not-static", expression: `!object.metadata.?annotations[?${text(MIRROR)}].hasValue()` },
+    ],
+    failurePolicy: "Fail",
+    reinvocationPolicy: "IfNeeded",
+    variables,
+    mutations: [
+      { patchType: "JSONPatch", jsonPatch: { expression: [...inContainers, ...inVolumes].join(" +\n") } },
+    ],
+  };
+  return [
+    { apiVersion, kind: "MutatingAdmissionPolicy", metadata: { name: NAME }, spec },
+    {
+      apiVersion,
+      kind: "MutatingAdmissionPolicyBinding",
+      metadata: { name: NAME },
+      spec: { policyName: NAME },
+    },
+  ];
+}
+
+function without({ matchExpressions = [], ...selector }: LabelSelector, values: string[]): LabelSelector {
+  return {
+    ...selector,
+    matchExpressions: [
+      ...matchExpressions,
+      { key: "kubernetes.io/metadata.name", operator: "NotIn", values },
+    ],
+  };
+}
