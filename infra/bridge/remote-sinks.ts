@@ -81,13 +81,8 @@ export function parseSink(given: string, tokenFile?: string): (cluster: string) 
         tokens: tokens ?? (emulator ? undefined : googleTokens()),
       });
   }
-  if (
-    !/^https?:\/\/.*\{function\}/.test(given) ||
-    !URL.canParse(given.replaceAll("{function}", "function"))
-  ) {
-    throw new InputError(
-      `--sink must be pubsub://PROJECT/PREFIX, or an HTTP URL with {function} in it, not "${given}"`,
-    );
+  if (!/^https?:\/\//.test(given) || !URL.canParse(given.replaceAll("{function}", "function"))) {
+    throw new InputError(`--sink must be pubsub://PROJECT/PREFIX, or an HTTP URL, not "${given}"`);
   }
   return (cluster) => httpSink({ template: given, cluster, tokens });
 }

@@ -4,11 +4,10 @@ import { execFileSync } from "node:child_process";
 import { chmod, rm } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { Plugin } from "esbuild";
-import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
 import manifest from "../../package.json" with { type: "json" };
-import { bundle, GOOGLE_AUTH } from "./bundle.js";
-import { buildFunctions } from "./function-folder.js";
-import { writeLicences } from "./licences.js";
+import { bundle, GOOGLE_AUTH, LIGHT_YAML } from "../cli/folders/bundle.js";
+import { writeLicences } from "../cli/folders/licences.js";
+import { buildKitAndFunctions } from "./kit.js";
 import { slimClient } from "./slim-client.js";
 
 /** Bundled CommonJS packages still `require` Node's own modules. */
@@ -30,7 +29,8 @@ async function buildCommand(): Promise<void> {
     chunkNames: "chunks/[name]-[hash]",
     banner: { js: REQUIRE },
     plugins: [slimClient, slimPrettier],
-    external: [GOOGLE_AUTH, "jiti"],
+    external: [GOOGLE_AUTH, "jiti", "esbuild"],
+    alias: LIGHT_YAML,
   });
   await writeLicences("dist", inputs);
   // CommonJS runs under any file name, with no package.json beside it.
@@ -43,7 +43,7 @@ async function buildCommand(): Promise<void> {
 }
 
 await rm("dist", { recursive: true, force: true });
-await Promise.all([buildCommand(), buildFunctions([...FUNCTIONS, ...ADMISSIONS].map(({ name }) => name))]);
+await Promise.all([buildCommand(), buildKitAndFunctions()]);
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "-p", "infra/build/tsconfig.types.json"], {
   stdio: "inherit",
 });

@@ -2,7 +2,6 @@ import { GRAFT } from "../../functions/graft/index.js";
 import { Engine } from "../../shared/engine/engine.js";
 import { KubeClient } from "../../shared/kube/client.js";
 import { hasStatus, UnknownKindError } from "../../shared/kube/errors.js";
-import type { ClusterOptions } from "../../shared/kube/kubeconfig.js";
 import { type KubeObject, sameKind } from "../../shared/kube/objects.js";
 import { retrying } from "../../shared/kube/retry.js";
 import { fieldOf } from "../../shared/merge/paths.js";
@@ -11,19 +10,19 @@ import { type Settings, whole } from "../../shared/rules/settings.js";
 import { readSettingsFile, SettingsSource } from "../../shared/rules/settings-source.js";
 import { InputError } from "../../shared/support/errors.js";
 import { didYouMean } from "../../shared/support/suggest.js";
-import { credentialsFor } from "../hosts/cluster-access.js";
+import { type AccessOptions, credentialsFor } from "../hosts/cluster-access.js";
 import { settingsPlace, traceIfAsked } from "../hosts/environment.js";
 import { SettingsWithGrafts } from "./graft-settings.js";
 import { type FunctionsOption, loadFunctions } from "./load-functions.js";
 import type { GraftOptions } from "./options.js";
 
-export type ConnectOptions = ClusterOptions &
+export type ConnectOptions = AccessOptions &
   FunctionsOption &
   GraftOptions & { config?: string; forGrafts?: boolean };
 
 export type Connection = Awaited<ReturnType<typeof connect>>;
 
-export function clientFor(options: ClusterOptions): KubeClient {
+export function clientFor(options: AccessOptions): KubeClient {
   return new KubeClient(credentialsFor(options));
 }
 
@@ -47,7 +46,11 @@ export async function connect(options: ConnectOptions) {
   await client.credentials.get();
   await traceIfAsked("kubegraft");
   const given = grafts && (await Promise.all(grafts.map(({ object }) => withDeployedStatus(client, object))));
-  const engine = new Engine(client, settings, undefined, { given, asCaller: Boolean(sandbox) });
+  const engine = new Engine(client, settings, undefined, {
+    given,
+    cluster: options.cluster,
+    asCaller: Boolean(sandbox),
+  });
   return { client, settings, functions, engine };
 }
 

@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { FUNCTIONS, withFunctions } from "../../functions/index.js";
-import { fieldOf, isFields } from "../../shared/merge/paths.js";
-import type { FunctionDefinition } from "../../shared/rules/rule.js";
+import { isFields } from "../../shared/merge/paths.js";
+import { definitionsIn, type FunctionDefinition } from "../../shared/rules/rule.js";
 import { InputError, messageOf } from "../../shared/support/errors.js";
 
 export type FunctionsOption = { functions?: string[] };
@@ -22,9 +22,7 @@ async function exportedBy(file: string): Promise<FunctionDefinition[]> {
       cause,
     });
   });
-  const definitions = Object.values(isFields(exported) ? exported : {})
-    .flat()
-    .filter(isDefinition);
+  const definitions = definitionsIn(isFields(exported) ? exported : {});
   if (definitions.length === 0)
     throw new InputError(`${file} exports no function; export what defineFunction returns`);
   return definitions;
@@ -43,8 +41,4 @@ function importOnce(path: string): Promise<unknown> {
 async function importFile(path: string): Promise<unknown> {
   if (!/\.[cm]?ts$/.test(path)) return import(pathToFileURL(path).href);
   return (await import("jiti")).createJiti(path, { fsCache: false, interopDefault: false }).import(path);
-}
-
-function isDefinition(value: unknown): value is FunctionDefinition {
-  return typeof fieldOf(value, "name") === "string" && typeof fieldOf(value, "rules") === "function";
 }

@@ -74,7 +74,10 @@ withOutput(withSandbox(withBridge(program.command("run"))))
 
 withBridge(program.command("bridge"))
   .description("watch the cluster and send references to functions that run elsewhere")
-  .requiredOption("--sink <sink>", "pubsub://PROJECT/PREFIX, or an HTTP URL with {function} in it")
+  .requiredOption(
+    "--sink <sink>",
+    "pubsub://PROJECT/PREFIX, or an HTTP URL, in which {function} becomes the function's name",
+  )
   .option("--token-file <file>", "a bearer token for the sink, read anew for each request")
   .option("--cluster-name <name>", "the events' source (default: the kubeconfig's name for the cluster)")
   .addHelpText(
@@ -168,6 +171,8 @@ withOutput(withGraftFiles(withSettings(program.command("rbac"))))
       "bind the functions to their Google service accounts in this project",
     ).conflicts("allInOne"),
   )
+  .option("--own", "only the roles that the functions of --functions need, to stand beside the chart's")
+  .option("--gcp-prefix <prefix>", "with --gcp-project: the Terraform module's name_prefix", "kubegraft")
   .addHelpText(
     "after",
     examples(
@@ -186,6 +191,14 @@ withOutput(withSettings(program.command("admission-policy")))
   .option("--api-version <version>", "v1, v1beta1 or v1alpha1 (default: the newest that the cluster serves)")
   .addHelpText("after", examples("kubegraft admission-policy | kubectl apply -f -"))
   .action(async (options) => (await import("./commands/admission-policy.js")).admissionPolicy(options));
+
+program
+  .command("build")
+  .description("bundle each function that a file exports into a deployable folder")
+  .argument("<file>", "JavaScript or TypeScript")
+  .option("--out <dir>", "where the folders go", "dist/functions")
+  .addHelpText("after", examples("kubegraft build ray-maintenance.js --out functions"))
+  .action(async (file, options) => (await import("./commands/build.js")).build(file, options));
 
 program
   .command("types")

@@ -22,13 +22,26 @@ export function withSandbox(command: Command): Command {
   );
 }
 
+const ONE_CLUSTER = ["kubeconfig", "context", "sandbox"];
+
 export function withCluster(command: Command): Command {
   return command
     .option(
       "--kubeconfig <file>",
       "the kubeconfig (default: KUBECONFIG, ~/.kube/config, or the pod's account)",
     )
-    .option("--context <name>", "the kubeconfig's context");
+    .option("--context <name>", "the kubeconfig's context")
+    .addOption(
+      new Option("--clusters <file>", "the clusters of a fleet (default: KUBEGRAFT_CLUSTERS)").conflicts(
+        ONE_CLUSTER,
+      ),
+    )
+    .addOption(new Option("--cluster <name>", "one of the fleet's clusters").conflicts(ONE_CLUSTER))
+    .hook("preAction", async () => {
+      const { clusters } = command.opts();
+      if (clusters)
+        command.setOptionValue("fleet", await (await import("./clusters.js")).readFleet(clusters));
+    });
 }
 
 export function withFunctions(command: Command): Command {

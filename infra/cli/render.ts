@@ -21,7 +21,7 @@ export function printJson(value: unknown): void {
 
 /** With `brief`, targets that need no word are only counted. */
 export function printReport(
-  { function: name, instance, dryRun, results }: Report,
+  { function: name, cluster, instance, dryRun, results }: Report,
   { brief }: { brief: boolean },
 ): void {
   const counts = OUTCOMES.map((outcome) => ({
@@ -30,7 +30,7 @@ export function printReport(
   }));
   const summary = counts.filter(({ count }) => count > 0).map(({ outcome, count }) => `${count} ${outcome}`);
   const lines = [
-    `${bold(printable(instance ? `${name} ${instance}` : name))}${dryRun ? " (dry run)" : ""}: ${summary.join(", ") || "no targets"}`,
+    `${bold(printable(`${cluster ? `${cluster}: ` : ""}${instance ? `${name} ${instance}` : name}`))}${dryRun ? " (dry run)" : ""}: ${summary.join(", ") || "no targets"}`,
   ];
   for (const result of results) {
     if (!brief || result.outcome !== "unchanged" || result.warnings.length > 0)

@@ -8,8 +8,11 @@ export type Subjects = {
   namespace: string;
   /** Bind the functions to the Google service accounts that the Terraform module makes in this project. */
   gcpProject?: string;
+  gcpPrefix?: string;
   /** Bind the bridge and the functions to one service account, for `kubegraft run`. */
   allInOne?: boolean;
+  /** The chart has made the bridge's account and role, so its share of these is a role of another name. */
+  own?: boolean;
   /** The identities that run in the cluster whatever the above say. */
   webhooks: readonly string[];
 };
@@ -19,9 +22,12 @@ const apiVersion = `${API_GROUP}/v1`;
 
 /** Service accounts, and for each identity a role and a binding in each place where it needs any. */
 export function rbacManifests(grants: Map<string, Grant[]>, subjects: Subjects): (KubeObject & Fields)[] {
+  const roleOf = (identity: string) =>
+    `kubegraft-${identity}${subjects.own && identity === BRIDGE ? ":own" : ""}`;
+  const theCharts = subjects.own && subjectOf(BRIDGE, subjects).name;
   return manifestsFor(
-    [...grants].map(([identity, needed]) => [`kubegraft-${identity}`, subjectOf(identity, subjects), needed]),
-  );
+    [...grants].map(([identity, needed]) => [roleOf(identity), subjectOf(identity, subjects), needed]),
+  ).filter(({ kind, metadata }) => kind !== "ServiceAccount" || metadata.name !== theCharts);
 }
 
 /** The same for Grafts. Each has roles of its own, named as its field manager is, and those of a namespace share an account. */
@@ -63,13 +69,20 @@ function manifestsFor(
   return [...new Map(accounts).values(), ...roles];
 }
 
-function subjectOf(identity: string, { namespace, gcpProject, allInOne, webhooks }: Subjects) {
+function subjectOf(
+  identity: string,
+  { namespace, gcpProject, gcpPrefix = "kubegraft", allInOne, webhooks }: Subjects,
+) {
   const name = `kubegraft-${identity}`;
   const account = { kind: "ServiceAccount", name, namespace };
   if (webhooks.includes(identity)) return account;
   if (allInOne) return { ...account, name: "kubegraft" };
   if (!gcpProject || identity === BRIDGE) return account;
-  return { kind: "User", apiGroup: API_GROUP, name: `${name}@${gcpProject}.iam.gserviceaccount.com` };
+  return {
+    kind: "User",
+    apiGroup: API_GROUP,
+    name: `${gcpPrefix}-${identity}@${gcpProject}.iam.gserviceaccount.com`,
+  };
 }
 
 function rulesOf(grants: Grant[]) {

@@ -18,16 +18,19 @@ replicas: 1
 resync: 10m
 
 bridge:
-  # pubsub://PROJECT/PREFIX, or an HTTP URL with {function} in it.
+  # pubsub://PROJECT/PREFIX, or an HTTP URL, in which {function} becomes the function's name.
   sink: ""
   # A Secret whose key `token` is a bearer token for the sink.
   tokenSecret: ""
+  # The events' source. In a fleet, this cluster's name in the list.
   clusterName: kubernetes
   # Binds each function's role to its Google service account in this project, not to a Kubernetes one.
   gcpProject: ""
+  # The Terraform module's name_prefix.
+  gcpPrefix: kubegraft
 
 rbac:
-  # Turn this off to apply the output of `kubegraft rbac` yourself, as your own functions need.
+  # Turn this off to apply the output of `kubegraft rbac` yourself.
   create: true
 
 crd:
@@ -42,7 +45,7 @@ webhook:
   replicas: 2
   certManager:
     enabled: false
-    # Empty means a self-signed issuer that the chart makes.
+    # Empty means a CA of ten years that the chart makes.
     issuerRef: {}
   # Or a kubernetes.io/tls Secret for kubegraft-tls-inject.<namespace>.svc, and the PEM of its CA.
   secretName: ""
@@ -55,6 +58,9 @@ resources:
 env: []
 # More flags for `run` or `bridge`. One that the chart sets too, such as --resync, stands in for it.
 extraArgs: []
+# For the pod of `run` or `bridge`, as for your own functions' code, or a token for Google outside GKE.
+extraVolumes: []
+extraVolumeMounts: []
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []

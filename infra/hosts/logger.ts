@@ -9,13 +9,17 @@ export function coloursFor(stream: { isTTY?: boolean }) {
   return picocolors.createColors(Boolean(stream.isTTY) && !process.env.NO_COLOR);
 }
 
-/** Logs to stderr: JSON lines with Cloud Logging's `severity`, or short lines on a terminal. */
-export function createLogger(): Logger {
+/**
+ * Logs to stderr: JSON lines with Cloud Logging's `severity`, or short lines on a terminal.
+ * Another's host may take each write for one entry, as functions-framework does, so there lines may not be joined.
+ */
+export function createLogger({ mayJoinLines = true } = {}): Logger {
   const level = process.env.KUBEGRAFT_LOG_LEVEL || "info";
   if (!LEVELS.some((known) => known === level)) {
     throw new InputError(`KUBEGRAFT_LOG_LEVEL must be one of ${LEVELS.join(", ")}, not "${level}"`);
   }
   const render = process.stderr.isTTY ? forTerminal : printable;
+  const write = mayJoinLines ? writeSoon : (text: string) => process.stderr.write(text);
   return pino(
     {
       level,
@@ -24,7 +28,7 @@ export function createLogger(): Logger {
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ severity: label === "warn" ? "WARNING" : label.toUpperCase() }) },
     },
-    { write: (line) => writeSoon(`${render(line.trimEnd())}\n`) },
+    { write: (line) => write(`${render(line.trimEnd())}\n`) },
   );
 }
 

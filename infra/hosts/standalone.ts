@@ -1,23 +1,28 @@
-import { functionHandler } from "../../shared/events/function-handler.js";
-import type { Handler } from "../../shared/events/handler.js";
+import { serveFunction } from "../../shared/events/function-handler.js";
+import { type Handler, jsonHandler } from "../../shared/events/handler.js";
 import { KubeClient } from "../../shared/kube/client.js";
-import type { ClusterOptions } from "../../shared/kube/kubeconfig.js";
 import type { AdmissionDefinition } from "../../shared/rules/admission.js";
 import type { FunctionDefinition } from "../../shared/rules/rule.js";
 import { SettingsSource } from "../../shared/rules/settings-source.js";
-import { credentialsFor } from "./cluster-access.js";
+import { type AccessOptions, credentialsFor, fleetFor } from "./cluster-access.js";
 import { settingsPlace, traceIfAsked } from "./environment.js";
+import { type Place, serveFleet } from "./fleet-handler.js";
 import { createLogger } from "./logger.js";
 
-/** One function in a host that is not ours. It is told of the others, to judge the settings whole. */
+/** One function, for one cluster or a fleet. `known` are the functions whose sections it must be able to read. */
 export function standaloneHandler(
   definition: FunctionDefinition | AdmissionDefinition,
   known: readonly FunctionDefinition[],
-  options: ClusterOptions & { config?: string } = {},
+  options: AccessOptions & { config?: string } = {},
+  { log = createLogger({ mayJoinLines: false }), mayWatch = false } = {},
 ): Handler {
-  const client = new KubeClient(credentialsFor(options));
-  const settings = new SettingsSource(client, known, settingsPlace(options.config));
-  const handler = functionHandler(definition, { client, settings }, createLogger());
+  const [fleet, place] = [fleetFor(options), settingsPlace(options.config)];
+  const open = ({ client, cluster }: Place) =>
+    serveFunction(definition, { client, cluster, settings: new SettingsSource(client, known, place) }, log, {
+      mayWatch: mayWatch && !fleet,
+    });
+  const serve = fleet ? serveFleet(fleet, open) : open({ client: new KubeClient(credentialsFor(options)) });
+  const handler = jsonHandler(definition.name, log, serve);
   const tracing = traceIfAsked(`kubegraft-${definition.name}`);
   return (request, response) => tracing.then(() => handler(request, response));
 }

@@ -1,37 +1,4 @@
 /** The package's public API. What is exported here is kept working in every later release. */
-export {
-  CONFIG_MAP,
-  type Kind,
-  type KubeObject,
-  type Live,
-  NAMESPACE,
-  SECRET,
-} from "../../shared/kube/objects.js";
-export { type LabelSelector, selects } from "../../shared/kube/selectors.js";
-export type { Intent } from "../../shared/merge/draft.js";
-export { otherOwners, ownedPaths } from "../../shared/merge/ownership.js";
-export { EMPTY_MAP, formatPath, type Path } from "../../shared/merge/paths.js";
-export { type Plan, planMerge } from "../../shared/merge/plan.js";
-export { mirrored } from "../../shared/rules/mirror.js";
-export {
-  defineFunction,
-  defineRule,
-  type FunctionDefinition,
-  type Read,
-  type Reads,
-  type Rule,
-  type Source,
-  type Want,
-  type Watch,
-} from "../../shared/rules/rule.js";
-export {
-  type ApplyOptions,
-  apply,
-  type ClusterOptions,
-  ConflictError,
-  extract,
-  get,
-  type Identity,
-} from "./apply.js";
+export * from "./authoring.js";
 export { type Sandbox, type SandboxOptions, startSandbox } from "./sandbox.js";
 export { createHandler, type HandlerOptions } from "./serve.js";

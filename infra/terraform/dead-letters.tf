@@ -1,14 +1,14 @@
 resource "google_pubsub_topic" "dead" {
-  for_each = var.functions
+  for_each = local.queues
 
   project    = var.project
-  name       = "${var.topic_prefix}-${each.key}-dead"
+  name       = "${each.value.topic}-dead"
   depends_on = [google_project_service.needed]
 }
 
 # A topic with no subscription keeps nothing.
 resource "google_pubsub_subscription" "dead" {
-  for_each = var.functions
+  for_each = local.queues
 
   project                    = var.project
   name                       = google_pubsub_topic.dead[each.key].name
@@ -22,16 +22,17 @@ resource "google_pubsub_subscription" "dead" {
 
 # Pub/Sub's own agent moves a dead letter, so it needs both ends.
 resource "google_pubsub_topic_iam_member" "dead_publisher" {
-  for_each = var.functions
+  for_each = local.queues
 
-  project = var.project
-  topic   = google_pubsub_topic.dead[each.key].name
-  role    = "roles/pubsub.publisher"
-  member  = local.pubsub_agent
+  project    = var.project
+  topic      = google_pubsub_topic.dead[each.key].name
+  role       = "roles/pubsub.publisher"
+  member     = local.pubsub_agent
+  depends_on = [google_workload_identity_service_agent.pubsub]
 }
 
 resource "google_pubsub_subscription_iam_member" "dead_subscriber" {
-  for_each = var.functions
+  for_each = local.queues
 
   project      = var.project
   subscription = google_pubsub_subscription.push[each.key].name
@@ -41,7 +42,7 @@ resource "google_pubsub_subscription_iam_member" "dead_subscriber" {
 
 resource "google_monitoring_alert_policy" "dead_letters" {
   project               = var.project
-  display_name          = "kubegraft has dead letters"
+  display_name          = "${var.name_prefix} has dead letters"
   combiner              = "OR"
   notification_channels = var.notification_channels
 
@@ -52,7 +53,8 @@ resource "google_monitoring_alert_policy" "dead_letters" {
       filter = join(" AND ", [
         "resource.type = \"pubsub_subscription\"",
         "metric.type = \"pubsub.googleapis.com/subscription/num_undelivered_messages\"",
-        "resource.labels.subscription_id = one_of(${join(", ", [for dead in google_pubsub_subscription.dead : jsonencode(dead.name)])})",
+        # A fleet's names would not fit in a filter.
+        "resource.labels.subscription_id = monitoring.regex.full_match(\"${replace(local.topic_prefix, ".", "[.]")}-.+-dead\")",
       ])
       comparison      = "COMPARISON_GT"
       threshold_value = 0
@@ -69,4 +71,6 @@ resource "google_monitoring_alert_policy" "dead_letters" {
     mime_type = "text/markdown"
     content   = "A kubegraft function kept failing. Mend the cause in its logs, restart the bridge to sweep, and then clear this subscription."
   }
+
+  depends_on = [google_project_service.needed]
 }

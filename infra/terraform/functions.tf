@@ -4,7 +4,11 @@ locals {
   entry_points = {
     for name in var.functions : name => join("", [for index, word in split("-", name) : index == 0 ? word : title(word)])
   }
-  cluster_access = var.gke_dns_endpoint == null ? tomap({ KUBECONFIG = "/etc/kubegraft/kubeconfig" }) : tomap({ KUBEGRAFT_GKE_ENDPOINT = var.gke_dns_endpoint })
+  function_urls = { for name, function in google_cloudfunctions2_function.this : name => function.service_config[0].uri }
+  folders = { for name in var.functions : name => (
+    try(fileexists("${var.own_functions_dir}/${name}/package.json"), false) ? "${var.own_functions_dir}/${name}" : "${var.functions_dir}/${name}"
+  ) }
+  kubeconfigs = { for key, queue in local.queues : key => queue if queue.secret != null }
 }
 
 # The chart and `kubegraft rbac --gcp-project` bind each function's role to this address.
@@ -12,24 +16,24 @@ resource "google_service_account" "function" {
   for_each = var.functions
 
   project      = var.project
-  account_id   = "kubegraft-${each.key}"
+  account_id   = "${var.name_prefix}-${each.key}"
   display_name = "kubegraft ${each.key}"
   depends_on   = [google_project_service.needed]
 }
 
 # It only opens the door. What a function may do inside is up to Kubernetes RBAC.
 resource "google_project_iam_custom_role" "connect" {
-  count = var.gke_dns_endpoint == null ? 0 : 1
+  count = local.has_gke ? 1 : 0
 
   project     = var.project
-  role_id     = "kubegraftClusterConnect"
+  role_id     = "${replace(var.name_prefix, "-", "_")}ClusterConnect"
   title       = "kubegraft: reach a cluster's DNS endpoint"
-  permissions = ["container.clusters.connect"]
+  permissions = ["container.clusters.connect", "container.clusters.get"]
   depends_on  = [google_project_service.needed]
 }
 
 resource "google_project_iam_member" "connect" {
-  for_each = toset([for name in var.functions : name if var.gke_dns_endpoint != null])
+  for_each = toset([for name in var.functions : name if local.has_gke])
 
   project = var.project
   role    = google_project_iam_custom_role.connect[0].name
@@ -37,20 +41,20 @@ resource "google_project_iam_member" "connect" {
 }
 
 resource "google_secret_manager_secret_iam_member" "kubeconfig" {
-  for_each = var.kubeconfig_secrets
+  for_each = local.kubeconfigs
 
   project   = var.project
-  secret_id = each.value
+  secret_id = each.value.secret
   role      = "roles/secretmanager.secretAccessor"
-  member    = google_service_account.function[each.key].member
+  member    = google_service_account.function[each.value.function].member
 }
 
 data "archive_file" "source" {
   for_each = var.functions
 
   type        = "zip"
-  source_dir  = "${var.functions_dir}/${each.key}"
-  output_path = "${path.root}/.terraform/kubegraft/${each.key}.zip"
+  source_dir  = local.folders[each.key]
+  output_path = "${path.root}/.terraform/${var.name_prefix}/${each.key}.zip"
   excludes    = ["node_modules", "node_modules/**"]
 }
 
@@ -68,7 +72,7 @@ resource "google_cloudfunctions2_function" "this" {
 
   project  = var.project
   location = var.region
-  name     = "kubegraft-${each.key}"
+  name     = "${var.name_prefix}-${each.key}"
 
   build_config {
     runtime         = "nodejs24"
@@ -97,12 +101,12 @@ resource "google_cloudfunctions2_function" "this" {
 
     # A volume follows the secret's latest version, where a variable would need a restart.
     dynamic "secret_volumes" {
-      for_each = { for name, id in var.kubeconfig_secrets : name => id if name == each.key }
+      for_each = { for key, queue in local.kubeconfigs : key => queue if queue.function == each.key }
 
       content {
         project_id = data.google_project.this.number
-        secret     = secret_volumes.value
-        mount_path = "/etc/kubegraft"
+        secret     = secret_volumes.value.secret
+        mount_path = secret_volumes.value.mount_path
 
         versions {
           version = "latest"
@@ -112,7 +116,7 @@ resource "google_cloudfunctions2_function" "this" {
     }
   }
 
-  depends_on = [google_project_iam_member.build, google_secret_manager_secret_iam_member.kubeconfig]
+  depends_on = [time_sleep.build_grants, google_secret_manager_secret_iam_member.kubeconfig]
 }
 
 resource "google_cloud_run_v2_service_iam_member" "push" {

@@ -1,9 +1,10 @@
+# It is read before anything is made, so Cloud Resource Manager and Service Usage must be on already.
 data "google_project" "this" {
   project_id = var.project
 }
 
 resource "google_project_service" "needed" {
-  for_each = toset(["artifactregistry", "cloudbuild", "cloudfunctions", "iam", "monitoring", "pubsub", "run", "storage"])
+  for_each = toset(["artifactregistry", "cloudbuild", "cloudfunctions", "iam", "iamcredentials", "logging", "monitoring", "pubsub", "run", "storage", "workloadidentity"])
 
   project            = var.project
   service            = "${each.key}.googleapis.com"
@@ -15,7 +16,7 @@ resource "google_service_account" "shared" {
   for_each = toset(["build", "push"])
 
   project      = var.project
-  account_id   = "kubegraft-${each.key}"
+  account_id   = "${var.name_prefix}-${each.key}"
   display_name = "kubegraft ${each.key}"
   depends_on   = [google_project_service.needed]
 }
@@ -28,9 +29,15 @@ resource "google_project_iam_member" "build" {
   member  = google_service_account.shared["build"].member
 }
 
+# A build that starts before its grants have spread fails.
+resource "time_sleep" "build_grants" {
+  create_duration = "60s"
+  triggers        = { grants = join(",", [for grant in google_project_iam_member.build : grant.id]) }
+}
+
 resource "google_storage_bucket" "sources" {
   project                     = var.project
-  name                        = "${var.project}-kubegraft-sources"
+  name                        = "${var.project}-${var.name_prefix}-sources"
   location                    = var.region
   uniform_bucket_level_access = true
   public_access_prevention    = "enforced"

@@ -1,35 +1,30 @@
 locals {
-  pubsub_agent  = "serviceAccount:service-${data.google_project.this.number}@gcp-sa-pubsub.iam.gserviceaccount.com"
-  workload_pool = "projects/${data.google_project.this.number}/locations/global/workloadIdentityPools/${var.project}.svc.id.goog"
-  bridge_member = coalesce(var.bridge_member, "principal://iam.googleapis.com/${local.workload_pool}/subject/ns/${var.namespace}/sa/kubegraft-bridge")
+  pubsub_agent = "serviceAccount:service-${data.google_project.this.number}@gcp-sa-pubsub.iam.gserviceaccount.com"
 }
 
-resource "google_pubsub_topic" "events" {
-  for_each = var.functions
-
-  project    = var.project
-  name       = "${var.topic_prefix}-${each.key}"
+# Google makes the agent only when it is first used, and no role can be granted to it before that.
+resource "google_workload_identity_service_agent" "pubsub" {
+  parent     = "projects/${data.google_project.this.number}/locations/global/serviceProducers/pubsub.googleapis.com"
   depends_on = [google_project_service.needed]
 }
 
-resource "google_pubsub_topic_iam_member" "bridge" {
-  for_each = var.functions
+resource "google_pubsub_topic" "events" {
+  for_each = local.queues
 
-  project = var.project
-  topic   = google_pubsub_topic.events[each.key].name
-  role    = "roles/pubsub.publisher"
-  member  = local.bridge_member
+  project    = var.project
+  name       = each.value.topic
+  depends_on = [google_project_service.needed]
 }
 
 resource "google_service_account_iam_member" "push_tokens" {
   service_account_id = google_service_account.shared["push"].name
   role               = "roles/iam.serviceAccountTokenCreator"
   member             = local.pubsub_agent
-  depends_on         = [google_pubsub_topic.events]
+  depends_on         = [google_workload_identity_service_agent.pubsub]
 }
 
 resource "google_pubsub_subscription" "push" {
-  for_each = var.functions
+  for_each = local.queues
 
   project = var.project
   name    = google_pubsub_topic.events[each.key].name
@@ -38,10 +33,12 @@ resource "google_pubsub_subscription" "push" {
   ack_deadline_seconds = local.timeout_seconds + 30
 
   push_config {
-    push_endpoint = google_cloudfunctions2_function.this[each.key].service_config[0].uri
+    push_endpoint = "${local.function_urls[each.value.function]}/?cluster=${each.value.cluster}"
 
     oidc_token {
       service_account_email = google_service_account.shared["push"].email
+      # The default is the push address, and Cloud Run takes no audience with a query.
+      audience = local.function_urls[each.value.function]
     }
   }
 
@@ -59,5 +56,5 @@ resource "google_pubsub_subscription" "push" {
     ttl = ""
   }
 
-  depends_on = [google_cloud_run_v2_service_iam_member.push]
+  depends_on = [google_cloud_run_v2_service_iam_member.push, google_service_account_iam_member.push_tokens]
 }

@@ -26,14 +26,17 @@ const ALL_PAUSED = `all writes are paused by ${PAUSED} on the settings`;
 /** Runs functions. Every decision rests on reads made after the invocation began. */
 export class Engine {
   readonly instances: InstanceRunner;
+  /** Its name in a fleet. */
+  readonly cluster?: string;
   private readonly desks = new Map<string, Desk>();
 
   constructor(
     readonly client: KubeClient,
     readonly settings: SettingsSource,
     private readonly log: Logger = silent,
-    options: InstanceOptions = {},
+    { cluster, ...options }: InstanceOptions & { cluster?: string } = {},
   ) {
+    this.cluster = cluster;
     this.instances = new InstanceRunner({ client, log, settingsRef: settings.ref, ...options });
   }
 
@@ -43,7 +46,12 @@ export class Engine {
 
   /** Never throws: all trouble is in the report. */
   invoke(name: string, trigger: Trigger, options: InvokeOptions = {}): Promise<Report> {
-    const attributes = { "kubegraft.function": name, "kubegraft.references": trigger.refs?.length ?? 1 };
+    const { cluster } = this;
+    const attributes = {
+      "kubegraft.function": name,
+      "kubegraft.references": trigger.refs?.length ?? 1,
+      ...(cluster && { "kubegraft.cluster": cluster }),
+    };
     return traced(
       `invoke ${name}`,
       { kind: "consumer", attributes, parent: trigger.traceparent },
@@ -56,6 +64,7 @@ export class Engine {
           }),
         );
         report.results = [...(trigger.unreadable ?? []), ...report.results];
+        if (cluster) report.cluster = cluster;
         const trouble = report.results.find(needsAttention);
         if (trouble) span.fail(trouble.reason ?? trouble.outcome);
         logReport(this.log, report);

@@ -35,6 +35,8 @@ export type Result = {
 /** `removals` is in a dry run in which targets would lose something: how many, and how many of those the brake would hold. */
 export type Report = {
   function: string;
+  /** In a fleet. */
+  cluster?: string;
   instance?: string;
   dryRun?: true;
   results: Result[];

@@ -4,28 +4,25 @@ import type { KubeClient } from "../kube/client.js";
 import type { AdmissionDefinition } from "../rules/admission.js";
 import type { FunctionDefinition } from "../rules/rule.js";
 import type { SettingsSource } from "../rules/settings-source.js";
-import type { Logger } from "../support/log.js";
-import { type Handler, jsonHandler } from "./handler.js";
-import { reconcileHandler } from "./reconcile-handler.js";
+import { type Logger, withFields } from "../support/log.js";
+import type { Serve } from "./handler.js";
+import { serveReconciler } from "./reconcile-handler.js";
 import { readReview, reviewAnswer } from "./review.js";
 
-/** The HTTP face of either sort of function. A host that stops a process between requests must not let it watch. */
-export function functionHandler(
+/** Either sort of function, for one cluster. A host that stops a process between requests must not let it watch. */
+export function serveFunction(
   definition: FunctionDefinition | AdmissionDefinition,
-  context: { client: KubeClient; settings: SettingsSource },
-  log: Logger,
+  { cluster, ...context }: { client: KubeClient; settings: SettingsSource; cluster?: string },
+  anyLog: Logger,
   { mayWatch = false } = {},
-): Handler {
+): Serve {
+  const log = withFields(anyLog, { cluster });
   if (!("concerns" in definition))
-    return reconcileHandler(new Engine(context.client, context.settings, log), definition.name, log);
+    return serveReconciler(new Engine(context.client, context.settings, log, { cluster }), definition.name);
   const admitter = new Admitter(definition, context, log);
   if (mayWatch) void admitter.watch();
-  return admissionHandler(admitter, log);
-}
-
-function admissionHandler(admitter: Admitter, log: Logger): Handler {
-  return jsonHandler(log, async (body) => {
+  return async (body) => {
     const { uid, pod } = readReview(body);
     return { status: 200, body: reviewAnswer(uid, await admitter.admit(pod)) };
-  });
+  };
 }

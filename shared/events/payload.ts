@@ -60,15 +60,27 @@ export function readPayload(body: unknown, depth = 0): Payload {
     const payload = readPayload(cloudEventData(body), depth + 1);
     return typeof body.traceparent === "string" ? { traceparent: body.traceparent, ...payload } : payload;
   }
-  if (isPubSubDelivery(body)) {
-    return readPayload(decoded(fieldOf(body.message, "data"), "the Pub/Sub message's data"), depth + 1);
-  }
+  if (isPubSubDelivery(body)) return readPayload(messageIn(body), depth + 1);
   if (body.targets !== undefined && body.kind === undefined) {
     if (!Array.isArray(body.targets))
       throw new InputError("the payload's targets must be a list of references");
     return { type: "targets", ...referencesIn(body.targets, ["targets"]), ...instanceIn(body) };
   }
   return { type: "changed", ...changedIn(body) };
+}
+
+/** The source of each event in the payload, but for those that give an address there: Eventarc's and Knative's own. */
+export function sourcesIn(body: unknown, depth = 0): string[] {
+  if (!isFields(body) || depth > MAX_ENVELOPES) return [];
+  if (body.specversion === undefined)
+    return isPubSubDelivery(body) ? sourcesIn(messageIn(body), depth + 1) : [];
+  const [{ source, type }, data] = [body, cloudEventData(body)];
+  const isAddress = isPubSubDelivery(data) || String(type).startsWith("dev.knative.");
+  return [...(source === undefined || isAddress ? [] : [String(source)]), ...sourcesIn(data, depth + 1)];
+}
+
+function messageIn({ message }: Fields): unknown {
+  return decoded(fieldOf(message, "data"), "the Pub/Sub message's data");
 }
 
 function instanceIn({ instance }: Fields): Pick<Payload, "instance"> {

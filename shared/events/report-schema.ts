@@ -6,6 +6,7 @@ const text = z.string();
 /** Loose, so that a newer function's fields pass through. */
 const report = z.looseObject({
   function: text,
+  cluster: z.optional(text),
   dryRun: z.optional(z.literal(true)),
   results: z.array(
     z.looseObject({

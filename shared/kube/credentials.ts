@@ -2,7 +2,7 @@ import type { Agent, OutgoingHttpHeaders } from "node:http";
 import type { RequestOptions } from "node:https";
 import { InputError, messageOf } from "../support/errors.js";
 import { ConnectionError } from "./errors.js";
-import { type ClusterOptions, loadKubeconfig, stampOf } from "./kubeconfig.js";
+import { type ClusterOptions, type Kubeconfig, loadKubeconfig, stampOf } from "./kubeconfig.js";
 
 /** All that one request needs to reach the cluster. */
 export type Access = {
@@ -12,37 +12,51 @@ export type Access = {
   server: URL;
   agent: Agent;
   headers: OutgoingHttpHeaders;
+  /** The kubeconfig's own, for a request that impersonates no one else. */
+  impersonation?: OutgoingHttpHeaders;
 };
 
 export interface Credentials {
   get(): Promise<Access>;
   /** The server refused these credentials, so the next `get` loads them afresh. */
   refused(access: Access): void;
+  /** Lets the requests in flight end, and keeps no connection. */
+  close?(): void;
 }
 
 /** How soon a rotated file or an expiring token is noticed when the server has not refused the old one. */
 const RECHECK_MS = 10_000;
 
+/** Go trusts any certificate of the CA file, and OpenSSL only a root. */
+const AS_GO = { allowPartialTrustChain: true };
+
 /** Idle sockets close before a load balancer would drop them unannounced. */
 export const POOL = { keepAlive: true, maxFreeSockets: 128, timeout: 30_000 };
 
+export function drain(agent: Agent): void {
+  agent.maxFreeSockets = 0;
+  for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+}
+
 /** Credentials from a kubeconfig or the pod's service account, on one pooled agent. */
 export class KubeconfigCredentials implements Credentials {
-  private loaded?: { stamp: string; config: Awaited<ReturnType<typeof loadKubeconfig>> };
+  private loaded?: { stamp: string; kubeconfig: Kubeconfig };
   private pool?: { identity: string; agent: Agent };
   private pending?: Promise<Access>;
   private latest?: Access;
-  private checkedAt = 0;
+  private recheckAt = 0;
 
   /** `search` finds the files when the options name none. No file means the pod's service account. */
   constructor(
     private readonly options: ClusterOptions,
     private readonly search: () => string[] = () => [],
+    private readonly env: NodeJS.ProcessEnv = {},
   ) {}
 
   get(): Promise<Access> {
-    if (!this.pending || Date.now() - this.checkedAt > RECHECK_MS) {
-      this.checkedAt = Date.now();
+    if (!this.pending || Date.now() > this.recheckAt) {
+      // A plug-in may wait for a person, and must not be started again meanwhile.
+      this.recheckAt = Infinity;
       this.pending = this.load();
       this.pending.catch(() => {
         this.pending = undefined;
@@ -56,9 +70,17 @@ export class KubeconfigCredentials implements Credentials {
     if (access === this.latest) this.loaded = this.pending = this.latest = undefined;
   }
 
+  close(): void {
+    if (this.pool) drain(this.pool.agent);
+  }
+
   private async load(): Promise<Access> {
     try {
       this.latest = await this.read();
+      this.recheckAt = Math.min(
+        Date.now() + RECHECK_MS,
+        this.loaded?.kubeconfig.plugin?.expiresAt ?? Infinity,
+      );
       return this.latest;
     } catch (cause) {
       // Once they have worked, unreadable credentials are more likely a rotation half done than a mistake.
@@ -74,11 +96,16 @@ export class KubeconfigCredentials implements Credentials {
     const paths = this.options.kubeconfig ? [this.options.kubeconfig] : this.search();
     const stamp = stampOf(paths);
     if (this.loaded?.stamp !== stamp) {
-      this.loaded = { stamp, config: await loadKubeconfig(paths, this.options.context) };
+      this.loaded = { stamp, kubeconfig: await loadKubeconfig(paths, this.options.context, this.env) };
     }
-    const { config } = this.loaded;
+    const { config, plugin, impersonation } = this.loaded.kubeconfig;
+    const issued = await plugin?.credential();
     const given: OutgoingHttpHeaders = {};
-    const options: RequestOptions = { headers: given };
+    const options: RequestOptions = {
+      headers: given,
+      cert: issued?.clientCertificateData,
+      key: issued?.clientKeyData,
+    };
     await config.applyToHTTPSOptions(options);
     const cluster = config.getCurrentCluster();
     if (!cluster || typeof options.agent !== "object") throw new Error("the context names no cluster");
@@ -87,17 +114,19 @@ export class KubeconfigCredentials implements Credentials {
     if (this.pool?.identity !== identity) {
       // client-node's agent carries the TLS and proxy settings, but keeps no connection open.
       const agent = Object.assign(options.agent, POOL);
-      if ("options" in agent) Object.assign(agent.options ?? {}, POOL);
+      if ("options" in agent) Object.assign(agent.options ?? {}, POOL, AS_GO);
+      this.close();
       this.pool = { identity, agent };
     }
-    const { Authorization: bearer, ...headers } = given;
+    const bearer = issued?.token ? `Bearer ${issued.token}` : given.Authorization;
     const authorization = options.auth ? `Basic ${Buffer.from(options.auth).toString("base64")}` : bearer;
     return {
       cluster: cluster.name,
       namespace: config.getContextObject(config.getCurrentContext())?.namespace ?? "default",
       server: new URL(cluster.server),
       agent: this.pool.agent,
-      headers: authorization ? { ...headers, authorization: String(authorization).trim() } : headers,
+      headers: authorization ? { authorization: String(authorization).trim() } : {},
+      impersonation,
     };
   }
 }

@@ -1,12 +1,16 @@
 /** Finds and loads the kubeconfig. This is the only file that loads @kubernetes/client-node. */
-import { statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
+import type { OutgoingHttpHeaders } from "node:http";
 import { delimiter, dirname, resolve } from "node:path";
 import type { KubeConfig } from "@kubernetes/client-node";
 import * as z from "zod/mini";
+import { type Fields, fieldOf, isFields } from "../merge/paths.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { MIB, readTextFile } from "../support/files.js";
 import { didYouMean } from "../support/suggest.js";
 import { parseDocument, toValue, YAML_LIMITS } from "../support/yaml-tree.js";
+import { ExecPlugin } from "./exec-plugin.js";
+import { proxyFor } from "./proxy-choice.js";
 
 export type ClusterOptions = { kubeconfig?: string; context?: string };
 
@@ -28,12 +32,15 @@ export function stampOf(paths: string[]): string {
   return paths.map((path) => statSync(path, { throwIfNoEntry: false })?.ctimeMs).join();
 }
 
-export async function loadKubeconfig(paths: string[], wanted: string | undefined): Promise<KubeConfig> {
-  if (paths.length === 0) {
-    const config = await emptyConfig(false);
-    config.loadFromCluster();
-    return config;
-  }
+/** `config` is client-node's, with what that gets wrong or leaves out beside it. */
+export type Kubeconfig = { config: KubeConfig; plugin?: ExecPlugin; impersonation?: OutgoingHttpHeaders };
+
+export async function loadKubeconfig(
+  paths: string[],
+  wanted: string | undefined,
+  env: NodeJS.ProcessEnv,
+): Promise<Kubeconfig> {
+  if (paths.length === 0) return { config: await inCluster(env) };
   const files = await Promise.all(paths.map(readKubeconfig));
   const where = `kubeconfig ${paths.join(delimiter)}`;
   const current = wanted ?? files.find((file) => file["current-context"])?.["current-context"];
@@ -49,12 +56,28 @@ export async function loadKubeconfig(paths: string[], wanted: string | undefined
   };
   const context = find("context", current);
   const cluster = find("cluster", context.cluster);
-  const user = context.user ? find("user", context.user) : {};
+  const { exec, ...user }: Fields = context.user ? find("user", context.user) : {};
   if (!/^https?:\/\//.test(String(cluster.server)) || !URL.canParse(String(cluster.server))) {
     throw new InputError(`${where}: the server of cluster "${context.cluster}" is not an http(s) URL`);
   }
   // client-node refuses plain HTTP, as `kubectl proxy` serves it, unless this is set.
   if (String(cluster.server).startsWith("http:")) cluster["insecure-skip-tls-verify"] = true;
+
+  cluster["proxy-url"] ||= proxyFor(new URL(String(cluster.server)), env);
+  if (cluster["proxy-url"] && !/^(https?|socks[45]?[ah]?):\/\//.test(String(cluster["proxy-url"])))
+    throw new InputError(
+      `${where}: the proxy-url of cluster "${context.cluster}" must start with http://, https:// or socks5://`,
+    );
+  const provider = fieldOf(user["auth-provider"], "name");
+  if (user["auth-provider"] && !["oidc", "gcp", "azure", "tokenFile"].includes(String(provider)))
+    throw new InputError(`${where}: the auth-provider "${provider}" is not supported; use an exec plug-in`);
+  // As in kubectl, a token's file comes before the token, and any credential that is at hand before a plug-in.
+  if (user.tokenFile && existsSync(String(user.tokenFile))) user.token = undefined;
+  else if (user.token) user.tokenFile = undefined;
+  const isAtHand = ["token", "tokenFile", "username", "client-certificate", "client-certificate-data"].some(
+    (key) => user[key],
+  );
+  const plugin = exec && !isAtHand ? new ExecPlugin(exec, cluster, env, `${where}: exec`) : undefined;
 
   const config = await emptyConfig(Boolean(user["auth-provider"] || cluster["proxy-url"]));
   if (user.tokenFile) user["auth-provider"] = { name: "tokenFile", config: { tokenFile: user.tokenFile } };
@@ -66,7 +89,38 @@ export async function loadKubeconfig(paths: string[], wanted: string | undefined
       users: [{ name: "user", user }],
     }),
   );
+  return { config, plugin, impersonation: impersonationIn(user, where) };
+}
+
+async function inCluster(env: NodeJS.ProcessEnv, needsPlugins = false): Promise<KubeConfig> {
+  const config = await emptyConfig(needsPlugins);
+  config.loadFromCluster();
+  const cluster = config.getCurrentCluster();
+  const proxyUrl = cluster && URL.canParse(cluster.server) && proxyFor(new URL(cluster.server), env);
+  if (!proxyUrl) return config;
+  if (!needsPlugins) return inCluster(env, true);
+  Object.assign(cluster, { proxyUrl });
   return config;
+}
+
+function impersonationIn(user: Fields, where: string): OutgoingHttpHeaders | undefined {
+  const extra = user["as-user-extra"];
+  const headers = Object.entries({
+    user: user.as,
+    uid: user["as-uid"],
+    group: user["as-groups"],
+    ...Object.fromEntries(
+      Object.entries(isFields(extra) ? extra : {}).map(([key, values]) => [
+        `extra-${encodeURIComponent(key)}`,
+        values,
+      ]),
+    ),
+  })
+    .map(([key, value]) => [`impersonate-${key}`, [value || []].flat().map(String)] as const)
+    .filter(([, values]) => values.length > 0);
+  if (headers.length > 0 && !user.as)
+    throw new InputError(`${where}: as-uid, as-groups and as-user-extra need as`);
+  return headers.length > 0 ? Object.fromEntries(headers) : undefined;
 }
 
 /** The build turns the second import into a copy with no auth-provider or proxy plug-ins, which loads far sooner. */
@@ -91,6 +145,10 @@ async function readKubeconfig(path: string): Promise<KubeconfigFile> {
       const value = settings[key];
       if (typeof value === "string" && value) settings[key] = resolve(dirname(path), value);
     }
+    // A bare name is looked up on the PATH.
+    const { exec } = settings;
+    if (isFields(exec) && /[\\/]/.test(String(exec.command)))
+      exec.command = resolve(dirname(path), String(exec.command));
   }
   return file;
 }

@@ -37,7 +37,15 @@ const WRITE_IDLE_MS = 36_000;
 
 /** Plain JSON to the API server. Throws `ApiError` or `ConnectionError`, and never retries. */
 export class Transport {
+  private reading = 0;
+  private unansweredSince?: number;
+
   constructor(readonly credentials: Credentials) {}
+
+  /** While a read is waiting: for how long the server has answered none. A write may be slow for reasons of its own. */
+  get silentMs(): number {
+    return this.reading > 0 && this.unansweredSince ? Date.now() - this.unansweredSince : 0;
+  }
 
   call<T>(call: ApiCall): Promise<Answered<T>> {
     const { method = "GET", path } = call;
@@ -96,6 +104,11 @@ export class Transport {
       .filter(([, value]) => value !== undefined)
       .map(([key, value]) => `${key}=${encodeURIComponent(String(value))}`)
       .join("&");
+    const isRead = (call.method ?? "GET") === "GET";
+    if (isRead) {
+      this.reading++;
+      this.unansweredSince ??= Date.now();
+    }
     const response = await send(access.server, {
       method: call.method,
       path: `${access.server.pathname.replace(/\/$/, "")}${call.path}${query && `?${query}`}`,
@@ -103,15 +116,20 @@ export class Transport {
       headers: {
         ...access.headers,
         "user-agent": "kubegraft",
-        ...(call.as && { "impersonate-user": call.as }),
+        ...(call.as ? { "impersonate-user": call.as } : access.impersonation),
         accept: call.accept ?? "application/json",
         ...(call.etag && { "if-none-match": call.etag }),
         ...(call.body !== undefined && { "content-type": call.contentType ?? "application/json" }),
       },
       body: call.body === undefined ? undefined : encode(call.body),
-      idleMs: call.idleMs ?? ((call.method ?? "GET") === "GET" ? IDLE_MS : WRITE_IDLE_MS),
+      idleMs: call.idleMs ?? (isRead ? IDLE_MS : WRITE_IDLE_MS),
       signal: call.signal,
-    }).catch((cause: unknown) => broken(access, cause));
+    })
+      .catch((cause: unknown) => broken(access, cause))
+      .finally(() => {
+        if (isRead) this.reading--;
+      });
+    this.unansweredSince = undefined;
     if (isSuccess(response)) return response;
 
     if (response.statusCode === 401) this.credentials.refused(access);

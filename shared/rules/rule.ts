@@ -219,3 +219,10 @@ export function defineRule<T>(rule: Rule<T>): Rule<T> {
 export function camelCase(name: string): string {
   return name.replace(/-+(.)/g, (_, letter: string) => letter.toUpperCase());
 }
+
+/** The functions among a module's exports, each of which may be one or a list. */
+export function definitionsIn(exported: object): FunctionDefinition[] {
+  return Object.values(exported)
+    .flat()
+    .filter((value) => typeof value?.name === "string" && typeof value.rules === "function");
+}

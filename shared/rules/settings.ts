@@ -3,7 +3,7 @@ import { shortHash } from "../support/display.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { isSlip } from "../support/suggest.js";
 import { emptyMap, problemAt, unknownKey } from "../support/yaml-read.js";
-import { asTyped, isNull, parseDocument, yamlError } from "../support/yaml-tree.js";
+import { asTyped, isNull, parseDocument, type YamlNode, yamlError } from "../support/yaml-tree.js";
 import { camelCase, type FunctionDefinition } from "./rule.js";
 import { watchesOverlap } from "./scope.js";
 import { COMMON_KEYS, readSection, type Section } from "./section.js";
@@ -67,13 +67,15 @@ export function parseSettings(text: string, where: string, known: Known): Settin
     }
   });
 
+  // A deployed function knows only its own section, and must still see that another has its manager's name.
+  const managers = new Map([
+    ...[...root.entries].map(([key, { node }]) => [key, managerOf(key, node)] as const),
+    ...read.map(({ place, section }) => [place.path.join(), section.fieldManager] as const),
+  ]);
   const sections = new Map<string, Section>();
   const clashes: Fault[] = [];
   for (const { section, place, line } of read) {
-    const problem = clashIn(
-      section,
-      read.map((each) => each.section).filter((other) => other !== section),
-    );
+    const problem = clashIn(section, managers);
     if (problem) clashes.unshift({ definition: section.definition, error: problemAt(place, line, problem) });
     else sections.set(section.definition.name, section);
   }
@@ -103,11 +105,23 @@ export function sectionIn({ sections, faults }: Settings, name: string): Section
   return sections.get(name);
 }
 
+/** As far as it shows without the section's function. A key that is not in camelCase is no function's. */
+function managerOf(key: string, node: YamlNode): unknown {
+  if (!/^[a-z][A-Za-z\d]*$/.test(key)) return undefined;
+  const given = node.type === "map" && node.entries.get("fieldManager")?.node;
+  return given && given.type === "scalar"
+    ? given.typed
+    : `kubegraft-${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
 /** Two applies under one manager name would each delete the other's fields. */
-function clashIn({ fieldManager, rules }: Section, others: Section[]): string | undefined {
-  const twin = others.find((other) => other.fieldManager === fieldManager);
-  if (twin)
-    return `shares the fieldManager ${fieldManager} with ${camelCase(twin.definition.name)}; give each its own`;
+function clashIn(
+  { definition, fieldManager, rules }: Section,
+  managers: Map<string, unknown>,
+): string | undefined {
+  const [twin] =
+    [...managers].find(([key, other]) => other === fieldManager && key !== camelCase(definition.name)) ?? [];
+  if (twin) return `shares the fieldManager ${fieldManager} with ${twin}; give each its own`;
   const doubled = rules.find((rule, index) =>
     rules.slice(0, index).some((other) => watchesOverlap(other.target, rule.target)),
   );

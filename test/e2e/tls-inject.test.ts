@@ -58,7 +58,7 @@ async function injecting({ source, others = async () => [], mayWatch = true } = 
 
 /** A webhook that is called once, after ours, and makes these steps. */
 const laterWebhook = (steps) => async (webhook) => {
-  const handler = jsonHandler(silent, async ({ request: { uid } }) => ({
+  const handler = jsonHandler("stand-in", silent, async ({ request: { uid } }) => ({
     status: 200,
     body: reviewAnswer(uid, { patch: steps }),
   }));

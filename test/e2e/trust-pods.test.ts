@@ -140,7 +140,7 @@ it("gives the same pod by the policy, with nothing running, as by the webhook", 
   const { ns, labels } = await trusting({
     pods: { selector: { matchLabels: CHOSEN }, containers: ["app*", "late"] },
   });
-  const sidecar = jsonHandler(silent, async ({ request: { uid } }) => ({
+  const sidecar = jsonHandler("stand-in", silent, async ({ request: { uid } }) => ({
     status: 200,
     body: reviewAnswer(uid, { patch: [{ op: "add", path: "/spec/containers/-", value: container("late") }] }),
   }));

@@ -193,7 +193,7 @@ it("serves health, readiness and metrics", async () => {
 
 it("traces from the publish, across processes, to each API call, with an error on a failed patch", async () => {
   const spans = [];
-  const collect = jsonHandler(silent, async ({ resourceSpans }) => {
+  const collect = jsonHandler("stand-in", silent, async ({ resourceSpans }) => {
     spans.push(...resourceSpans.flatMap(({ scopeSpans }) => scopeSpans.flatMap((scope) => scope.spans)));
     return { status: 200, body: {} };
   });

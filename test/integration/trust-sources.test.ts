@@ -236,7 +236,7 @@ it("keeps the API server calling a webhook through a rotation, and lets its owne
   });
   const hook = async (name, ca) => {
     const leaf = await makeLeaf(ca);
-    const handler = jsonHandler(silent, async ({ request: { uid } }) => ({
+    const handler = jsonHandler("stand-in", silent, async ({ request: { uid } }) => ({
       status: 200,
       body: reviewAnswer(uid, { deny: `called under ${ca.name}` }),
     }));

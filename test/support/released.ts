@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs"
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 
-const VERSION_1 = "fa225e40d6144092f1aab7fd9e09f1d3916f03f8";
+export const VERSION_1 = "fa225e40d6144092f1aab7fd9e09f1d3916f03f8";
 
 const CACHE = resolve(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "kubegraft");
 export const RELEASED = join(CACHE, `released-${VERSION_1}`);

@@ -88,11 +88,9 @@ it("takes only success or a report of failures as an answer", async () => {
     await expect(publish()).rejects.toThrow(refusal);
 });
 
-it.each([
-  "pubsub://only-project",
-  "pubsub://p/a/b",
-  "http://127.0.0.1/no-placeholder",
-  "ftp://127.0.0.1/{function}",
-])("refuses the sink %s", (sink) => {
-  expect(() => parseSink(sink)).toThrow("--sink must be");
-});
+it.each(["pubsub://only-project", "pubsub://p/a/b", "http://", "ftp://127.0.0.1/{function}"])(
+  "refuses the sink %s",
+  (sink) => {
+    expect(() => parseSink(sink)).toThrow("--sink must be");
+  },
+);

@@ -10,6 +10,7 @@ import { watchesOf } from "../../../shared/rules/scope.js";
 import { sectionIn } from "../../../shared/rules/settings.js";
 import { printable } from "../../../shared/support/display.js";
 import { InputError } from "../../../shared/support/errors.js";
+import { fleetFor } from "../../hosts/cluster-access.js";
 import { httpUrl, postJson } from "../../hosts/post.js";
 import { fileTokens } from "../../hosts/tokens.js";
 import { type ConnectOptions, clientFor, connectAndLoad, functionNamed } from "../connect.js";
@@ -66,6 +67,11 @@ async function locally(
   return report;
 }
 
+/** The deployed function has the list of clusters, which the caller need not have. */
+function clientBeside({ cluster, ...options }: InvokeOptions) {
+  return clientFor(fleetFor(options) ? { ...options, cluster } : options);
+}
+
 /** Sends references only. It needs a kubeconfig just for a kind or a namespace that it cannot tell otherwise. */
 async function remotely(
   definition: FunctionDefinition,
@@ -75,12 +81,13 @@ async function remotely(
 ): Promise<Report> {
   const url = httpUrl(address, "--url");
   url.searchParams.set("function", definition.name);
+  if (options.cluster) url.searchParams.set("cluster", options.cluster);
   if (options.dryRun) url.searchParams.set("dryRun", "true");
   const defaults = safeParse(definition.settings, {});
   const known = defaults.success ? watchesOf(definition.rules(defaults.data, { fieldManager: "" })) : [];
   const body =
     typeof event === "string"
-      ? (await resolveObject(event, { ...options, client: clientFor(options), known })).ref
+      ? (await resolveObject(event, { ...options, client: clientBeside(options), known })).ref
       : event.type === "targets"
         ? { targets: event.refs, instance: event.instance && keyOf(event.instance) }
         : event.refs;

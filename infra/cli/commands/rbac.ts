@@ -1,4 +1,4 @@
-import { ADMISSIONS } from "../../../functions/index.js";
+import { ADMISSIONS, FUNCTIONS } from "../../../functions/index.js";
 import { grantsFor, grantsOfAccount } from "../../../shared/rules/grants.js";
 import { readSettingsFile } from "../../../shared/rules/settings-source.js";
 import { settingsPlace } from "../../hosts/environment.js";
@@ -8,7 +8,8 @@ import type { OutputOptions } from "../options.js";
 import { printObjects } from "../render-objects.js";
 import { accountManifests, rbacManifests } from "../roles.js";
 
-export type RbacOptions = ConnectOptions & OutputOptions & { gcpProject?: string; allInOne?: boolean };
+export type RbacOptions = ConnectOptions &
+  OutputOptions & { gcpProject?: string; gcpPrefix?: string; allInOne?: boolean; own?: boolean };
 
 export async function rbac(options: RbacOptions): Promise<void> {
   const { filename, config } = options;
@@ -30,5 +31,8 @@ async function ownManifests(options: RbacOptions): Promise<object[]> {
     namespace: home.namespace ?? "default",
     webhooks: ADMISSIONS.map(({ name }) => name),
   };
-  return rbacManifests(grantsFor(settings, home, ADMISSIONS), subjects);
+  const sections = new Map(
+    [...settings.sections].filter(([, { definition }]) => !(options.own && FUNCTIONS.includes(definition))),
+  );
+  return rbacManifests(grantsFor({ ...settings, sections }, home, ADMISSIONS), subjects);
 }

@@ -1,7 +1,7 @@
 /** `run` and `bridge`: the same bridge, with the functions in this process or behind a sink. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { Engine } from "../../../shared/engine/engine.js";
-import type { Logger } from "../../../shared/support/log.js";
+import { type Logger, withFields } from "../../../shared/support/log.js";
 import { Bridge } from "../../bridge/bridge.js";
 import { parseSink } from "../../bridge/remote-sinks.js";
 import { embeddedSink, type Sink } from "../../bridge/sink.js";
@@ -20,11 +20,11 @@ export type RunOptions = ConnectOptions & {
 };
 
 export async function run(options: RunOptions): Promise<void> {
-  const log = createLogger();
+  const log = withFields(createLogger(), { cluster: options.cluster });
   const connection = await connectAndLoad(options, () => {});
   await watchUntilStopped(
     connection,
-    embeddedSink(new Engine(connection.client, connection.settings, log)),
+    embeddedSink(new Engine(connection.client, connection.settings, log, { cluster: options.cluster })),
     log,
     options,
   );
@@ -33,11 +33,12 @@ export async function run(options: RunOptions): Promise<void> {
 export async function bridge(
   options: RunOptions & { sink: string; tokenFile?: string; clusterName?: string },
 ): Promise<void> {
-  const log = createLogger();
+  const log = withFields(createLogger(), { cluster: options.cluster });
   const open = parseSink(options.sink, options.tokenFile);
   if (options.tokenFile) await fileTokens(options.tokenFile).get();
   const connection = await connectAndLoad(options, () => {});
-  const cluster = options.clusterName ?? (await connection.client.credentials.get()).cluster;
+  const cluster =
+    options.clusterName ?? options.cluster ?? (await connection.client.credentials.get()).cluster;
   await watchUntilStopped(connection, open(cluster), log, options);
 }
 

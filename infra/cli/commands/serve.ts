@@ -1,10 +1,12 @@
 import { ADMISSIONS } from "../../../functions/index.js";
-import { functionHandler } from "../../../shared/events/function-handler.js";
 import { InputError } from "../../../shared/support/errors.js";
+import { fleetFor } from "../../hosts/cluster-access.js";
 import { listen } from "../../hosts/listen.js";
 import { createLogger } from "../../hosts/logger.js";
+import { standaloneHandler } from "../../hosts/standalone.js";
 import { reloadingTlsServer } from "../../hosts/tls-server.js";
 import { type ConnectOptions, connect, functionNamed } from "../connect.js";
+import { loadFunctions } from "../load-functions.js";
 import { untilStopped } from "../signals.js";
 
 export type ServeOptions = ConnectOptions & { host: string; port: number; tlsCert?: string; tlsKey?: string };
@@ -13,9 +15,10 @@ export async function serve(typed: string, options: ServeOptions): Promise<void>
   const { tlsCert, tlsKey } = options;
   if (!tlsCert !== !tlsKey) throw new InputError("--tls-cert and --tls-key go together");
   const log = createLogger();
-  const { client, settings, functions } = await connect(options);
+  // No cluster of a fleet is needed before its first event.
+  const functions = fleetFor(options) ? await loadFunctions(options) : (await connect(options)).functions;
   const definition = functionNamed(typed, [...functions, ...ADMISSIONS]);
-  const handler = functionHandler(definition, { client, settings }, log, { mayWatch: true });
+  const handler = standaloneHandler(definition, functions, options, { log, mayWatch: true });
 
   const stopped = untilStopped();
   const server = await listen(

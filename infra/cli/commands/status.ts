@@ -8,7 +8,8 @@ import { describe } from "../../../shared/kube/objects.js";
 import { retrying } from "../../../shared/kube/retry.js";
 import { adviceOnHold, approvalOf, type Section } from "../../../shared/rules/section.js";
 import { counted, printable } from "../../../shared/support/display.js";
-import { InputError } from "../../../shared/support/errors.js";
+import { InputError, messageOf } from "../../../shared/support/errors.js";
+import { inEachCluster } from "../clusters.js";
 import { type Connection, type ConnectOptions, connect } from "../connect.js";
 import type { OutputOptions } from "../options.js";
 import { printJson } from "../render.js";
@@ -26,23 +27,52 @@ type Line = {
   tripped?: boolean;
   section?: Section;
 } & Record<(typeof COUNTS)[number], number>;
-type Status = { valid: boolean; paused: boolean; problems: string[]; functions: Line[] };
+type Status = {
+  cluster?: string;
+  unreachable?: boolean;
+  valid: boolean;
+  paused: boolean;
+  problems: string[];
+  functions: Line[];
+};
+
+const isFine = ({ valid, functions }: Status) =>
+  valid && functions.every(({ right, targets }) => right === targets);
 
 export async function status(options: StatusOptions): Promise<void> {
-  const connection = await connect(options);
   const end = Date.now() + (options.wait ? options.timeout : 0);
+  const found = await inEachCluster(
+    options,
+    async (one, show): Promise<Status> => {
+      const settled = { cluster: one.cluster, ...(await settle(await connect(one), end)) };
+      if (options.output === "text") show(() => printStatus(settled));
+      return settled;
+    },
+    (cluster, error) => ({
+      cluster,
+      valid: false,
+      unreachable: !(error instanceof InputError),
+      paused: false,
+      problems: [messageOf(error)],
+      functions: [],
+    }),
+  );
+  const plain = found.map((each) => ({
+    ...each,
+    functions: each.functions.map(({ section: _, ...line }) => line),
+  }));
+  if (options.output === "json") printJson(found[0]?.cluster ? plain : plain[0]);
+  process.exitCode = Math.max(
+    ...found.map((each) => (isFine(each) ? 0 : each.valid || each.unreachable ? 1 : 2)),
+  );
+}
+
+async function settle(connection: Connection, end: number): Promise<Status> {
   for (let wait = 500; ; wait = Math.min(5000, wait * 1.5)) {
     const found = await statusOf(connection).catch((error: unknown) => {
       if (!isTransient(error) || Date.now() >= end) throw error;
     });
-    const fine = found?.valid && found.functions.every(({ right, targets }) => right === targets);
-    if (found && (fine || Date.now() >= end)) {
-      if (options.output === "json")
-        printJson({ ...found, functions: found.functions.map(({ section: _, ...line }) => line) });
-      else printStatus(found);
-      process.exitCode = fine ? 0 : found.valid ? 1 : 2;
-      return;
-    }
+    if (found && (isFine(found) || Date.now() >= end)) return found;
     await sleep(Math.max(0, Math.min(wait, end - Date.now())));
   }
 }
@@ -84,7 +114,7 @@ function lineFor({ function: name, instance, results, removals }: Report): Line 
   };
 }
 
-function printStatus({ paused, problems, functions }: Status): void {
+function printStatus({ cluster, paused, problems, functions }: Status): void {
   const lines = functions.flatMap((line) => [
     `${[line.function, line.instance ?? []].flat().join(" ")}: ${counted(line.targets, "target")}, ${COUNTS.slice(
       1,
@@ -102,5 +132,7 @@ function printStatus({ paused, problems, functions }: Status): void {
     ...(paused ? ["The settings are paused."] : []),
     ...(functions.length + problems.length === 0 ? ["No function is on: the settings have no section."] : []),
   ];
-  console.log([...lines, ...notes].map(printable).join("\n"));
+  console.log(
+    [...lines, ...notes].map((line) => printable(cluster ? `${cluster}: ${line}` : line)).join("\n"),
+  );
 }

@@ -1,8 +1,11 @@
 /** `run --once` and `diff`: one pass over every target, for real or as a preview. */
 import { Preview } from "../../../shared/engine/preview.js";
-import { isWrite, type Report } from "../../../shared/engine/report.js";
+import { isWrite, type Report, resultsOf } from "../../../shared/engine/report.js";
 import { removalLimitOf } from "../../../shared/rules/section.js";
 import { InputError, messageOf } from "../../../shared/support/errors.js";
+import { fleetFor } from "../../hosts/cluster-access.js";
+import { settingsPlace } from "../../hosts/environment.js";
+import { inEachCluster, type Show } from "../clusters.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import type { OutputOptions } from "../options.js";
 import {
@@ -19,26 +22,46 @@ import { sweepsOf } from "../sweeps.js";
 export type SweepOptions = ConnectOptions & OutputOptions & { approve?: boolean };
 
 export async function runOnce(options: SweepOptions): Promise<void> {
-  process.exitCode = exitCodeOf(await sweep(options));
+  if (options.approve && fleetFor(options) && !options.cluster)
+    throw new InputError("an approval is for one cluster: pick it with --cluster NAME");
+  process.exitCode = exitCodeOf(await sweepAll(options, false));
 }
 
 /** Exits as `kubectl diff` does: 0 for no changes, 1 for some, and 2 for any trouble. */
 export async function diff(options: SweepOptions): Promise<void> {
-  const reports = await sweep(options, new Preview()).catch((cause: unknown) => {
+  const reports = await sweepAll(options, true).catch((cause: unknown) => {
     throw new InputError(messageOf(cause), { cause });
   });
   const differs = reports.some(({ results }) => results.some(isWrite));
   process.exitCode = exitCodeOf(reports) === 0 ? Number(differs) : 2;
 }
 
-async function sweep(options: SweepOptions, preview?: Preview): Promise<Report[]> {
+async function sweepAll(options: SweepOptions, dryRun: boolean): Promise<Report[]> {
+  const found = await inEachCluster(
+    options,
+    (one, show) => sweep(one, show, dryRun ? new Preview() : undefined),
+    (cluster, error) => [
+      {
+        function: "*",
+        cluster,
+        results: resultsOf({ results: [], troubles: [{ error }] }, settingsPlace().ref),
+      },
+    ],
+  );
+  if (options.output === "json") printJson(found.flat());
+  return found.flat();
+}
+
+async function sweep(options: SweepOptions, show: Show, preview?: Preview): Promise<Report[]> {
   const { engine, loaded } = await connectAndLoad(options);
   const reports: Report[] = [];
-  if (loaded.sections.size === 0) console.error("No function is on: the settings have no section.");
-  printDoubts(loaded);
-  if (preview) notePaused(loaded);
+  show(() => {
+    if (loaded.sections.size === 0) console.error("No function is on: the settings have no section.");
+    printDoubts(loaded);
+    if (preview) notePaused(loaded);
+  });
   for await (const { name, instance, title, section } of sweepsOf(engine, loaded)) {
-    noteObserving(section);
+    show(() => noteObserving(section));
     showProgress(`${title}: listing`);
     const report = await engine.sweep(name, {
       instance,
@@ -47,9 +70,9 @@ async function sweep(options: SweepOptions, preview?: Preview): Promise<Report[]
       progress: (done, found) => showProgress(`${title}: ${done} of ${found}`),
     });
     showProgress("");
-    if (options.output === "text") printReport(report, { brief: true });
+    if (options.output === "text") show(() => printReport(report, { brief: true }));
     if (options.output === "text" && preview && section && report.results.some(isWrite))
-      printRemovals(report, section);
+      show(() => printRemovals(report, section));
     const braked = section?.mode === "enforce" && removalLimitOf(section) !== undefined;
     // What was held has gone, so the hold is over.
     const isDone = !loaded.paused && !report.results.some(({ outcome }) => outcome === "failed");
@@ -58,7 +81,6 @@ async function sweep(options: SweepOptions, preview?: Preview): Promise<Report[]
       await engine.approve(section, []);
     reports.push(report);
   }
-  if (options.output === "json") printJson(reports);
   return reports;
 }
 

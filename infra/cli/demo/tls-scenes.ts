@@ -2,7 +2,8 @@ import { readFileSync } from "node:fs";
 import { rootCertificates } from "node:tls";
 import { withFunctions } from "../../../functions/index.js";
 import { tlsInject } from "../../../functions/tls-inject/index.js";
-import { functionHandler } from "../../../shared/events/function-handler.js";
+import { serveFunction } from "../../../shared/events/function-handler.js";
+import { jsonHandler } from "../../../shared/events/handler.js";
 import { CONFIG_MAP } from "../../../shared/kube/objects.js";
 import { valueAt } from "../../../shared/merge/paths.js";
 import { SettingsSource } from "../../../shared/rules/settings-source.js";
@@ -70,7 +71,7 @@ async function serveWebhook({ client, plane, apply }: Stage) {
   const settings = new SettingsSource(client, withFunctions([proxyVariable]));
   const secure = reloadingTlsServer(plane.caFile, plane.keyFile, silent);
   const server = await listen(
-    functionHandler(tlsInject, { client, settings }, silent),
+    jsonHandler(tlsInject.name, silent, serveFunction(tlsInject, { client, settings }, silent)),
     { host: "127.0.0.1", port: 0 },
     secure,
   );

@@ -10,7 +10,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 
-{{/* A Deployment that meets the restricted Pod Security level. Takes: root, name, component, account, replicas, args, scheme, ready, secret. */}}
+{{/* A Deployment that meets the restricted Pod Security level. Takes: root, name, component, account, replicas, args, scheme, ready, secret, volumes, mounts. */}}
 {{- define "kubegraft.deployment" -}}
 {{- $values := .root.Values -}}
 apiVersion: apps/v1
@@ -72,11 +72,14 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+      {{- $mounts := .mounts | default list }}
+      {{- $volumes := .volumes | default list }}
       {{- with .secret }}
-          volumeMounts:
-            - { name: secret, mountPath: /var/run/kubegraft, readOnly: true }
-      volumes:
-        - name: secret
-          secret: { secretName: {{ quote . }} }
+        {{- $mounts = append $mounts (dict "name" "secret" "mountPath" "/var/run/kubegraft" "readOnly" true) }}
+        {{- $volumes = append $volumes (dict "name" "secret" "secret" (dict "secretName" .)) }}
+      {{- end }}
+      {{- if $volumes }}
+          volumeMounts: {{ toJson $mounts }}
+      volumes: {{ toJson $volumes }}
       {{- end }}
 {{- end -}}

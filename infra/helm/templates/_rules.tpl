@@ -85,8 +85,13 @@ This repeats the declarations in functions/. A test holds the roles made from it
   {{- else if eq $key "graft" -}}
     {{- /* Each Graft acts as an account with roles of its own. */ -}}
 
-  {{- else if $.Values.rbac.create -}}
-    {{- fail (printf "settings.%s is not a built-in function's section: check its spelling, or for a function of your own set rbac.create=false" $key) -}}
+  {{- else -}}
+    {{- /* A user's function gets its roles from `kubegraft rbac --own`. */ -}}
+    {{- $isSlip := has (trunc 4 (lower $key)) (list "name" "work" "podg" "prop" "tlsc" "tls-" "graf") -}}
+    {{- if and $isSlip $.Values.rbac.create (not (include "kubegraft.hasOwnFunctions" $)) -}}
+      {{- fail (printf "settings.%s is not a built-in function's section: check its spelling, or give extraArgs the --functions that has it" $key) -}}
+    {{- end -}}
+    {{- continue -}}
   {{- end -}}
 
   {{- $braked := not (or (kindIs "invalid" $section.maxRemovals) (eq (toString $section.maxRemovals) "unlimited")) -}}

@@ -52,3 +52,9 @@
   {{- else }}{{ fail (printf "a selector in settings.tlsConfig has the value %v, which the webhook needs as text: quote it" .) -}}
   {{- end -}}
 {{- end -}}
+
+{{/* Not empty if the pod is told of sections beside the built-in ones. */}}
+{{- define "kubegraft.hasOwnFunctions" -}}
+  {{- range .Values.extraArgs }}{{ if hasPrefix "--functions" . }}on{{ end }}{{ end -}}
+  {{- range .Values.env }}{{ if eq .name "KUBEGRAFT_OTHER_SECTIONS" }}on{{ end }}{{ end -}}
+{{- end -}}

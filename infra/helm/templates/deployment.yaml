@@ -24,4 +24,5 @@
 {{- end }}
 {{ include "kubegraft.deployment" (dict
   "root" . "name" "kubegraft" "component" "bridge" "account" $account "replicas" .Values.replicas
-  "args" (concat $args $extra) "scheme" "HTTP" "ready" "/readyz" "secret" $secret) }}
+  "args" (concat $args $extra) "scheme" "HTTP" "ready" "/readyz" "secret" $secret
+  "volumes" .Values.extraVolumes "mounts" .Values.extraVolumeMounts) }}

@@ -7,7 +7,7 @@
     {{- if eq $.Values.mode "run" }}
       {{- $_ := set $subject "name" "kubegraft" }}
     {{- else if and $.Values.bridge.gcpProject (ne $identity "bridge") }}
-      {{- $subject = dict "kind" "User" "apiGroup" "rbac.authorization.k8s.io" "name" (printf "%s@%s.iam.gserviceaccount.com" $name $.Values.bridge.gcpProject) }}
+      {{- $subject = dict "kind" "User" "apiGroup" "rbac.authorization.k8s.io" "name" (printf "%s-%s@%s.iam.gserviceaccount.com" ($.Values.bridge.gcpPrefix | default "kubegraft") $identity $.Values.bridge.gcpProject) }}
     {{- end }}
   {{- end }}
   {{- if eq $subject.kind "ServiceAccount" }}{{ $accounts = append $accounts $subject.name }}{{ end }}

@@ -86,6 +86,30 @@ metadata:
   labels: {{- include "kubegraft.labels" . | nindent 4 }}
 spec:
   selfSigned: {}
+---
+# The API server and the pods learn of a renewal at different times, so what the server trusts must outlast it.
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: {{ $name }}-ca
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "kubegraft.labels" . | nindent 4 }}
+spec:
+  isCA: true
+  commonName: {{ $name }}-ca
+  secretName: {{ $name }}-ca
+  duration: 87600h
+  privateKey: { rotationPolicy: Never }
+  issuerRef: { kind: Issuer, name: {{ $name }} }
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: {{ $name }}-ca
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "kubegraft.labels" . | nindent 4 }}
+spec:
+  ca: { secretName: {{ $name }}-ca }
 {{- end }}
 ---
 apiVersion: cert-manager.io/v1
@@ -97,8 +121,7 @@ metadata:
 spec:
   secretName: {{ $secret }}
   dnsNames: [{{ $name }}.{{ .Release.Namespace }}.svc]
-  # A self-signed certificate is its own CA. With the same key, the renewed CA still vouches for the old one.
-  privateKey: { rotationPolicy: {{ ternary "Never" "Always" (empty $webhook.certManager.issuerRef) }} }
-  issuerRef: {{ $webhook.certManager.issuerRef | default (dict "kind" "Issuer" "name" $name) | toJson }}
+  privateKey: { rotationPolicy: Always }
+  issuerRef: {{ $webhook.certManager.issuerRef | default (dict "kind" "Issuer" "name" (printf "%s-ca" $name)) | toJson }}
 {{- end }}
 {{- end }}

@@ -10,6 +10,9 @@ mock_provider "google" {
       name   = "projects/example-project/serviceAccounts/account@example-project.iam.gserviceaccount.com"
     }
   }
+  mock_resource "google_cloudfunctions2_function" {
+    defaults = { service_config = { uri = "https://function.example" } }
+  }
   mock_resource "google_project_iam_custom_role" {
     defaults = { name = "projects/example-project/roles/connect" }
   }
@@ -57,12 +60,84 @@ run "kubeconfig" {
   }
 }
 
+run "fleet" {
+  command = plan
+  variables {
+    name_prefix      = "prod"
+    gke_dns_endpoint = null
+    clusters = {
+      east    = { gke_dns_endpoint = "gke-2.us-east1.gke.goog", gke_cluster = "projects/example-project/locations/us-east1/clusters/east" }
+      west    = { gke_dns_endpoint = "gke-3.us-west1.gke.goog", gke_cluster = "projects/example-project/locations/us-west1/clusters/west" }
+      on-prem = { kubeconfig_secrets = { namespace-metadata = "first", tls-config = "second" }, context = "kubegraft", bridge_member = "principal://on-prem" }
+    }
+  }
+
+  assert {
+    condition = jsondecode(google_cloudfunctions2_function.this["tls-config"].service_config[0].environment_variables.KUBEGRAFT_CLUSTERS) == { clusters = {
+      east    = { gkeEndpoint = "gke-2.us-east1.gke.goog" }
+      west    = { gkeEndpoint = "gke-3.us-west1.gke.goog" }
+      on-prem = { kubeconfig = "${one(google_cloudfunctions2_function.this["tls-config"].service_config[0].secret_volumes).mount_path}/kubeconfig", context = "kubegraft" }
+    } }
+    error_message = "A function must know each cluster, and find each kubeconfig where it is mounted."
+  }
+  assert {
+    condition = length(google_pubsub_subscription.push) == 6 && alltrue([for key, push in google_pubsub_subscription.push :
+      endswith(push.push_config[0].push_endpoint, "/?cluster=${dirname(key)}") &&
+      "pubsub://example-project/${push.name}" == "${yamldecode(output.cluster_helm_values[dirname(key)]).bridge.sink}-${basename(key)}" &&
+      yamldecode(output.cluster_helm_values[dirname(key)]).bridge.clusterName == dirname(key)
+    ])
+    error_message = "Each cluster needs queues of its own, which its bridge publishes to and which name it."
+  }
+  assert {
+    condition = alltrue(flatten([for key, grant in google_pubsub_topic_iam_member.bridge : [
+      for other, theirs in google_pubsub_topic_iam_member.bridge : (grant.member == theirs.member) == (dirname(key) == dirname(other))
+    ]]))
+    error_message = "No bridge may publish for another cluster."
+  }
+  assert {
+    condition = alltrue([for name in ["east", "west"] :
+      endswith(google_service_account_iam_member.bridge[name].condition[0].expression, "/clusters/${name}'") &&
+      google_pubsub_topic_iam_member.bridge["${name}/tls-config"].member == "serviceAccount:${one(values(yamldecode(output.cluster_helm_values[name]).serviceAccountAnnotations))}"
+    ])
+    error_message = "A GKE bridge must publish as an account that only its cluster may use."
+  }
+  assert {
+    condition     = google_service_account.function["tls-config"].account_id == "${yamldecode(output.cluster_helm_values.east).bridge.gcpPrefix}-tls-config" && google_storage_bucket.sources.name == "example-project-prod-sources"
+    error_message = "The prefix must reach the names, and the chart's roles."
+  }
+}
+
+run "two_clusters_with_one_bridge" {
+  command = plan
+  variables {
+    bridge_member = "principal://same"
+    clusters      = { east = { gke_dns_endpoint = "gke-2.us-east1.gke.goog", bridge_member = "principal://same" } }
+  }
+  expect_failures = [output.cluster_helm_values]
+}
+
+run "a_gke_cluster_beside_the_shared_identity" {
+  command = plan
+  variables {
+    clusters = { east = { gke_dns_endpoint = "gke-2.us-east1.gke.goog", gke_cluster = "projects/example-project/locations/us-east1/clusters/east" } }
+  }
+  expect_failures = [output.cluster_helm_values]
+}
+
+run "a_bridge_with_no_identity" {
+  command = plan
+  variables {
+    clusters = { east = { gke_dns_endpoint = "gke-2.us-east1.gke.goog" } }
+  }
+  expect_failures = [var.clusters]
+}
+
 run "no_way_to_the_cluster" {
   command = plan
   variables {
     gke_dns_endpoint = null
   }
-  expect_failures = [var.kubeconfig_secrets]
+  expect_failures = [var.clusters]
 }
 
 run "an_unbuilt_function" {

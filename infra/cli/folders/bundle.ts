@@ -3,6 +3,11 @@ import { type BuildOptions, build } from "esbuild";
 /** Never bundled, so that it loads only on the real cloud path. */
 export const GOOGLE_AUTH = "google-auth-library";
 
+export const FRAMEWORK = "@google-cloud/functions-framework";
+
+/** The same parser as ES modules, which shed what we do not call and load sooner. */
+export const LIGHT_YAML = { yaml: "./node_modules/yaml/browser/index.js" };
+
 /** Bundles for the oldest Node that we support, and gives the files that went in. */
 export async function bundle(options: BuildOptions): Promise<string[]> {
   const { metafile } = await build({
@@ -10,8 +15,6 @@ export async function bundle(options: BuildOptions): Promise<string[]> {
     platform: "node",
     target: "node20.19",
     logLevel: "warning",
-    // The same parser as ES modules, which shed what we do not call and load sooner.
-    alias: { yaml: "./node_modules/yaml/browser/index.js" },
     ...options,
     metafile: true,
   });

@@ -1,0 +1,33 @@
+import { LRUCache } from "lru-cache";
+import { BusyError, type Serve } from "../../shared/events/handler.js";
+import { clusterNamedIn } from "../../shared/events/origin.js";
+import { KubeClient } from "../../shared/kube/client.js";
+import { credentialsFor } from "./cluster-access.js";
+import type { Fleet } from "./fleet.js";
+
+/** A cluster beyond these costs a new connection and a parse of its settings. */
+const MOST_OPEN = 16;
+
+/** A request that waits holds one of the platform's few slots, which other clusters need. */
+const MOST_SILENT_MS = 3000;
+
+export type Place = { client: KubeClient; cluster?: string };
+
+/** Gives each request to the cluster that it names. One that is not in use costs nothing. */
+export function serveFleet(fleet: Fleet, open: (place: Place) => Serve): Serve {
+  const opened = new LRUCache<string, { client: KubeClient; serve: Serve }>({
+    max: MOST_OPEN,
+    memoMethod(cluster) {
+      const client = new KubeClient(credentialsFor({ fleet, cluster }));
+      return { client, serve: open({ client, cluster }) };
+    },
+    dispose: ({ client }) => client.credentials.close?.(),
+  });
+  return (body, request) => {
+    const cluster = clusterNamedIn(body, request);
+    const { client, serve } = opened.memo(cluster);
+    if (client.transport.silentMs > MOST_SILENT_MS)
+      throw new BusyError(`the API server of the cluster ${cluster} is not answering`);
+    return serve(body, request);
+  };
+}
