@@ -1,11 +1,13 @@
-FROM node:24-slim AS build
+ARG BASE=node:24-slim
+
+FROM $BASE AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY . .
 RUN npm run build && npm prune --omit=dev --ignore-scripts && rm -r dist/functions
 
-FROM node:24-slim
+FROM $BASE
 WORKDIR /app
 COPY --from=build /app/package.json /app/LICENSE ./
 COPY --from=build /app/node_modules node_modules

@@ -16,6 +16,8 @@ type Caller = {
   fields(object: KubeObject, caBundle: string): Fields | string;
 };
 
+const NO_OWN_CA = "the bundle holds no CA of your own";
+
 const IN_CRD = ["spec", "conversion", "webhook", "clientConfig", "caBundle"];
 
 const CALLERS: Caller[] = [
@@ -72,8 +74,10 @@ export function caBundleRules(settings: TrustSettings, manager: string): Rule[] 
         const stored = await read(record);
         if (!stored) return NO_RECORD;
         const own = readRecord(stored)?.members.filter((member) => !isPublic(member)) ?? [];
-        if (own.length === 0)
-          return { keep: "the bundle holds no CA of your own", warnings: ["add one to the sources"] };
+        // What is there may be distrusted, and then it may not stay for want of a successor.
+        if (own.length === 0 && settings.distrust.length > 0)
+          return { fields: {}, warnings: [`${NO_OWN_CA}; add one to the sources`] };
+        if (own.length === 0) return { keep: NO_OWN_CA, warnings: ["add one to the sources"] };
         const wanted = fields(object, btoa(own.map(({ certificate }) => certificate.pem).join("")));
         return typeof wanted === "string" ? { fields: {}, warnings: [wanted] } : { fields: wanted };
       },

@@ -1,7 +1,8 @@
+import { hasStatus } from "../../shared/kube/errors.js";
 import { LABELS } from "../../shared/kube/metadata-keys.js";
 import { CONFIG_MAP, type KubeObject } from "../../shared/kube/objects.js";
 import { defineRule, type Rule, type Wish } from "../../shared/rules/rule.js";
-import { InputError } from "../../shared/support/errors.js";
+import { InputError, messageOf } from "../../shared/support/errors.js";
 import { bundleOf, checkBundle, warningsAbout } from "../../shared/trust/bundle.js";
 import { copyOf } from "../../shared/trust/copy.js";
 import { isPublic, type Member, nextChange, nextMembers } from "../../shared/trust/members.js";
@@ -37,7 +38,9 @@ export function recordRule(settings: TrustSettings): Rule {
         if (asked && "keep" in asked) return thinned(record, settings, asked.keep) ?? asked;
         if (asked) return wishFor(asked, record, settings);
       } catch (error) {
-        const wish = error instanceof InputError && thinned(record, settings, error.message);
+        // A role names its sources, so a misspelt one is forbidden and not missing.
+        const isBad = error instanceof InputError || hasStatus(error, 403);
+        const wish = isBad && thinned(record, settings, messageOf(error));
         if (!wish) throw error;
         return wish;
       }

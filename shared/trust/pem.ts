@@ -1,7 +1,7 @@
 import { InputError } from "../support/errors.js";
 import { encodingOf } from "../support/files.js";
 import { certificatesIn, isSignedData } from "./containers.js";
-import { elementsIn } from "./der.js";
+import { elementsIn, TAG } from "./der.js";
 
 export type PemBlock = { der: Buffer; place: string };
 
@@ -48,9 +48,9 @@ export function* certificateBlocks(saved: string, where: string): Generator<PemB
     } else {
       if (!BASE64.test(body)) throw new InputError(`${open} is not a certificate: its body is not base64`);
       const [bytes, place] = [Buffer.from(body, "base64"), open];
-      // Windows labels PKCS#7 as a certificate. OpenSSL's trusted form is a certificate and then its own settings.
+      // Windows labels PKCS#7 as a certificate.
       const ders = label.startsWith("TRUSTED")
-        ? [elementsIn(bytes)?.[0]?.whole ?? bytes]
+        ? [withoutTrustSettings(bytes, place)]
         : isSignedData(bytes)
           ? (certificatesIn(bytes, place) ?? [])
           : [bytes];
@@ -60,6 +60,23 @@ export function* certificateBlocks(saved: string, where: string): Generator<PemB
   }
   if (open) throw new InputError(`${open} has no END line`);
   advance(text.length);
+}
+
+/** The purposes serverAuth and any, as their identifiers are encoded. */
+const SERVING = ["2b06010505070301", "551d2500"];
+
+/** OpenSSL's trusted form is a certificate and then its own settings, which a bundle cannot carry. */
+function withoutTrustSettings(bytes: Buffer, place: string): Buffer {
+  const [certificate, settings] = elementsIn(bytes) ?? [];
+  const rejected = settings && elementsIn(settings.content)?.find(({ tag }) => tag === TAG.first);
+  if (
+    rejected &&
+    elementsIn(rejected.content)?.some(({ content }) => SERVING.includes(content.toString("hex")))
+  )
+    throw new InputError(
+      `${place} is marked as rejected for servers, and a bundle would trust it; take it out`,
+    );
+  return certificate?.whole ?? bytes;
 }
 
 export function toPem(der: Buffer): string {

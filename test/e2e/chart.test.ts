@@ -5,6 +5,7 @@ import { kubeconfigOf } from "../support/accounts.js";
 import { makeCa } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
 import { namespace } from "../support/objects.js";
+import { functionsFlag } from "../support/own-function.js";
 import { cli, run } from "../support/process.js";
 import { crdOf } from "../support/ray.js";
 import { everyFunctionWorks, FULL_SETTINGS, inMode, NEWEST_SETTINGS } from "../support/scenario.js";
@@ -61,8 +62,11 @@ function permissionsIn(objects) {
 const MODES = {
   "all in one": [{}, ["--all-in-one"]],
   "behind Pub/Sub": [
-    { mode: "bridge", bridge: { sink: "pubsub://my-project/kubegraft", gcpProject: "my-project" } },
-    ["--gcp-project", "my-project"],
+    {
+      mode: "bridge",
+      bridge: { sink: "pubsub://my-project/kubegraft", gcpProject: "my-project", gcpPrefix: "prod" },
+    },
+    ["--gcp-project", "my-project", "--gcp-prefix", "prod"],
   ],
   "behind HTTP": [
     { mode: "bridge", bridge: { sink: "http://{function}.example/", tokenSecret: "sink-token" } },
@@ -204,6 +208,47 @@ describe.runIf(available("Helm", runs("helm", "version")))("the Helm chart", () 
         expect((await fetch(url + containers[0][probe].httpGet.path)).status).toBe(200);
     },
   );
+
+  it("keeps the built-in roles beside a user's function, whose own roles add to them", async () => {
+    const settings = { workloadConfig: {}, mine: {} };
+    const rule = '{ target: NAMESPACE, covers: [["metadata", "labels"]], want: () => ({ fields: {} }) }';
+    const rbac = async (...more) =>
+      objectsIn(
+        (
+          await cli([
+            "rbac",
+            "--all-in-one",
+            "--config",
+            scratchFile("settings.yaml", settings),
+            ...functionsFlag({ mine: rule }),
+            ...more,
+          ])
+        ).stdout,
+      );
+    const [charts, own] = [await render({ settings }), await rbac("--own")];
+    const names = [...charts, ...own].map(
+      ({ kind, metadata }) => `${kind} ${metadata.namespace} ${metadata.name}`,
+    );
+    expect(new Set(names).size).toBe(names.length);
+    const asOne = (objects) =>
+      [...new Set(permissionsIn(objects).map((line) => line.replace(":own", "")))].sort();
+    expect(asOne([...charts, ...own])).toEqual(asOne(await rbac()));
+  });
+
+  it("has a lasting CA sign the webhook's certificate", async () => {
+    const objects = await render({
+      settings: FULL_SETTINGS,
+      webhook: { enabled: true, certManager: { enabled: true } },
+    });
+    const named = (kind, name) =>
+      objects.find((each) => each.kind === kind && each.metadata.name === name).spec;
+    const { secretName } = named("Issuer", named("Certificate", "kubegraft-tls-inject").issuerRef.name).ca;
+    const authority = objects.find(({ spec }) => spec?.isCA).spec;
+    expect([authority, named("Issuer", authority.issuerRef.name)]).toMatchObject([
+      { secretName, duration: "87600h", privateKey: { rotationPolicy: "Never" } },
+      { selfSigned: {} },
+    ]);
+  });
 
   it("installs the Graft CRD on an upgrade too, and keeps it when it is uninstalled", async () => {
     const direct = ["--kubeconfig", cluster.plane.kubeconfig];

@@ -1,17 +1,15 @@
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
 import { Agent } from "node:https";
-import { connect } from "node:net";
-import { afterEach, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
+import { afterEach, beforeAll, describe, expect, it, vi } from "vitest";
 import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
 import { credentialsFor, endpointCredentials } from "../../infra/hosts/cluster-access.js";
-import { listen } from "../../infra/hosts/listen.js";
 import { Engine } from "../../shared/engine/engine.js";
 import { KubeClient } from "../../shared/kube/client.js";
 import { SettingsSource } from "../../shared/rules/settings-source.js";
 import { directTo, tokenOf } from "../support/accounts.js";
 import { makeCa, makeLeaf } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
+import { connectProxy } from "../support/connect-proxy.js";
 import { deploy } from "../support/deployed.js";
 import { kubeconfigFor, namespace, refOf, settingsMap, unique } from "../support/objects.js";
 import { npm } from "../support/package.js";
@@ -27,12 +25,21 @@ const unlabelled = () => cluster.apply(namespace(unique("ns"), { labels: { team:
 const outcomeAt = async (url) => (await post(url, refOf(await unlabelled()))).body.results[0].outcome;
 
 it.each([...FUNCTIONS, ...ADMISSIONS].map(({ name }) => name))(
-  "serves %s from a copy of its folder, given only npm install",
+  "serves %s from a copy of its folder, given only the tested dependencies",
   { timeout: 180_000 },
   async (name) => {
     const folder = scratchFolder();
     cpSync(`dist/functions/${name}`, folder, { recursive: true });
-    await npm(["install", "--omit=dev"], folder);
+    await npm(["ci", "--omit=dev"], folder);
+    const versionsIn = (root) =>
+      ["@google-cloud/functions-framework", "google-auth-library", "express"].map(
+        (each) => JSON.parse(readFileSync(`${root}/node_modules/${each}/package.json`)).version,
+      );
+    expect(versionsIn(folder)).toEqual(versionsIn("."));
+    const code = readFileSync(`${folder}/index.cjs`, "utf8");
+    expect(FUNCTIONS.map((each) => each.name).filter((each) => code.includes(`name:"${each}"`))).toEqual([
+      name === "tls-inject" ? "tls-config" : name,
+    ]);
     const { url } = await deploy(name, { KUBECONFIG: cluster.kubeconfig }, { folder, installedIn: folder });
     const admission = name === "tls-inject";
     const { status, body } = await post(
@@ -69,22 +76,6 @@ describe("the built bundles authenticate", () => {
       subjects: [{ kind: "ServiceAccount", ...metadata }],
     });
     return tokenOf(cluster, metadata.name);
-  }
-
-  async function connectProxy() {
-    const tunnels = createServer().on("connect", (request, socket) => {
-      const upstream = connect(Number(request.url.split(":")[1]), "127.0.0.1", () =>
-        socket.write("HTTP/1.1 200 OK\r\n\r\n"),
-      );
-      for (const [from, to] of [
-        [socket, upstream],
-        [upstream, socket],
-      ])
-        from.on("error", () => to.destroy()).pipe(to);
-    });
-    const { url } = await listen(() => {}, { host: "127.0.0.1", port: 0 }, tunnels);
-    onTestFinished(() => void tunnels.close());
-    return url.replace("https:", "http:");
   }
 
   it.each([

@@ -1,16 +1,16 @@
-import { readFileSync } from "node:fs";
+import { mkdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { expect, it } from "vitest";
 import manifest from "../../package.json";
 import { kubeconfigOf } from "../support/accounts.js";
 import { useCluster } from "../support/cluster.js";
 import { deploy } from "../support/deployed.js";
-import { namespace } from "../support/objects.js";
+import { namespace, refOf } from "../support/objects.js";
 import { functionsFlag } from "../support/own-function.js";
-import { packedTarball, projectWith } from "../support/package.js";
-import { run, start } from "../support/process.js";
+import { npm, packedTarball, projectWith } from "../support/package.js";
+import { post, run, start } from "../support/process.js";
 import { rayJob, rayJobCrd, raySpec } from "../support/ray.js";
-import { scratchFile } from "../support/scratch.js";
+import { scratchFile, scratchFolder } from "../support/scratch.js";
 
 const cluster = useCluster({ crds: () => [rayJobCrd()] });
 const blocksIn = (page, language) =>
@@ -67,7 +67,32 @@ it("runs the manual's own code against the packed package", { timeout: 300_000 }
   await suspended([undefined, true]);
   await running.kill();
 
-  const { url } = await deploy("ray-maintenance", env, { folder: cwd, installedIn: cwd });
+  const byHand = await deploy("ray-maintenance", env, { folder: cwd, installedIn: cwd });
+  expect((await post(byHand.url, refOf(jobs[0]))).body.results[0].outcome).toBe("unchanged");
+
+  const out = scratchFolder();
+  const folder = join(out, "ray-maintenance");
+  for (const _ of ["first", "again"])
+    expect(await kubegraft("build", "ray-maintenance.js", "--out", out).exited).toMatchObject({
+      code: 0,
+      stdout: `${folder}\n`,
+    });
+  await npm(["ci"], folder);
+  expect(readFileSync(join(folder, "index.cjs"), "utf8")).not.toContain("podgang-annotations");
+  scratchFile(
+    "meta.js",
+    `export { default } from "./ray-maintenance.js";\nconsole.error(import.meta.url);`,
+    cwd,
+  );
+  expect((await kubegraft("build", "meta.js").exited).stderr).toContain(
+    "cannot build ray-maintenance: meta.js:2: ",
+  );
+  mkdirSync(join(cwd, "ray-maintenance"));
+  scratchFile("ray-maintenance/notes.txt", "mine", cwd);
+  expect((await kubegraft("build", "ray-maintenance.js", "--out", ".").exited).stderr).toContain(
+    "did not build",
+  );
+  const { url } = await deploy("ray-maintenance", env, { folder, installedIn: folder });
   withOurs("bridge", "--sink", `${url}/{function}`);
   await maintenance(true);
   await suspended([true, true]);

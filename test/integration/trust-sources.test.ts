@@ -133,6 +133,38 @@ it("drops what is distrusted or has expired, and never all", async () => {
   expect((await holds(a)).reason).toContain("distrust would leave the bundle empty");
 });
 
+it("distrusts while a source is forbidden, and in a caBundle that then has no CA", async () => {
+  const labels = { trust: unique("corp") };
+  const { holds, configure, sweep } = await trusting({
+    sources: [FROM_SECRET, { inline: b.pem }],
+    caBundles: { selector: { matchLabels: labels } },
+  });
+  const hook = await cluster.apply({
+    apiVersion: "admissionregistration.k8s.io/v1",
+    kind: "ValidatingWebhookConfiguration",
+    metadata: { name: unique("idle"), labels },
+    webhooks: [
+      {
+        name: "a.example.com",
+        admissionReviewVersions: ["v1"],
+        sideEffects: "None",
+        clientConfig: { url: "https://127.0.0.1" },
+      },
+    ],
+  });
+  const caBundle = async () => atob((await cluster.get(hook)).webhooks[0].clientConfig.caBundle ?? "");
+  await holds(a, b);
+  const refusal = cluster.proxy.fail(({ path }) => path.includes("/secrets"), 403, Infinity);
+  await configure({ distrust: [digestOf(b)] });
+  await holds(a);
+  expect(await caBundle()).toBe(a.pem);
+  refusal.left = 0;
+  await configure({ sources: [FROM_SECRET, { publicRoots: true }], distrust: [digestOf(a)] });
+  await sweep();
+  expect(await caBundle()).toBe("");
+  await cluster.delete(hook);
+});
+
 it.runIf(available("keytool", runs("keytool", "-help")))(
   "writes stores that keytool lists whole, and then nothing",
   async () => {

@@ -26,11 +26,19 @@ async function issue(name, { days = 365, issuer, extensions }) {
 export const makeCa = (name, days) =>
   issue(name, { days, extensions: [new x509.BasicConstraintsExtension(true, undefined, true)] });
 
-/** For a server on 127.0.0.1, or a client called `name`. */
+export const makeIntermediate = (issuer) =>
+  issue("intermediate", { issuer, extensions: [new x509.BasicConstraintsExtension(true, undefined, true)] });
+
+/** For a server on 127.0.0.1 or leaf.test, or a client called `name`. */
 export const makeLeaf = (issuer, name = "leaf") =>
   issue(name, {
     issuer,
-    extensions: [new x509.SubjectAlternativeNameExtension([{ type: "ip", value: "127.0.0.1" }])],
+    extensions: [
+      new x509.SubjectAlternativeNameExtension([
+        { type: "ip", value: "127.0.0.1" },
+        { type: "dns", value: "leaf.test" },
+      ]),
+    ],
   });
 
 export const derOf = ({ pem }) => new X509Certificate(pem).raw;

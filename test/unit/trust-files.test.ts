@@ -20,6 +20,13 @@ describe.runIf(available("OpenSSL", runs("openssl", "version")))("what OpenSSL w
     openssl(`crl2pkcs7 -nocrl -certfile ${scratchFile("all.pem", a.pem + b.pem)} -outform ${form}`);
   const withKey = (args) => `${args} ${scratchFile("a.pem", a.key + a.pem)}`;
 
+  it("refuses a certificate that is marked as rejected for servers, and takes one that is rejected for mail", () => {
+    const rejecting = (purpose) => openssl(`x509 -addreject ${purpose} -trustout`, a.pem);
+    for (const purpose of ["serverAuth", "anyExtendedKeyUsage"])
+      expect(() => read(rejecting(purpose))).toThrow("block 1 at line 1 is marked as rejected");
+    expect(read(rejecting("emailProtection")).fingerprint).toBe(fingerprintOf(a));
+  });
+
   it.each([
     ["DER certificates in a row", () => Buffer.concat([derOf(b), derOf(a)])],
     ["PKCS#7 as DER", () => pkcs7("DER")],
