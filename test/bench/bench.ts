@@ -2,30 +2,28 @@
 import { cpus, totalmem } from "node:os";
 import { coldStart } from "./cold-start.js";
 import { costs } from "./costs.js";
+import { convergeGrafts, manyGrafts } from "./grafts.js";
 import { latency, webhook } from "./latency.js";
+import { besidePepr } from "./pepr.js";
 import { ROUNDS, startCluster } from "./rig.js";
-import { resync, scale } from "./scale.js";
-import {
-  besideReleased,
-  converge,
-  httpSink,
-  rootCaPublisher,
-  TARGETS,
-  usualController,
-} from "./throughput.js";
+import { memory, resync, scale } from "./scale.js";
+import { besideReleased, converge, httpSink, rootCaPublisher, TARGETS } from "./throughput.js";
 import { addTenants, WORKLOADS } from "./workloads.js";
 
 const MEASURES = {
   converge,
   released: besideReleased,
   ca: rootCaPublisher,
-  usual: usualController,
+  pepr: besidePepr,
+  grafts: convergeGrafts,
+  many: manyGrafts,
   latency,
   cold: coldStart,
   webhook,
   costs,
   http: httpSink,
   scale,
+  memory,
   resync,
 };
 

@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { freePort } from "../../infra/sandbox/waiting.js";
 import { frameworkArgs } from "../support/framework.js";
 import { refOf } from "../support/objects.js";
+import { oneGraft } from "./grafts.js";
 import { alternate, MANY_ROUNDS, median, ms, ratioOf, row, timed, times } from "./rig.js";
 import { TARGETS } from "./throughput.js";
 import { nameOf, prepare } from "./workloads.js";
@@ -35,27 +36,36 @@ async function firstAnswer(cluster, name, { body, expected, folder }) {
   return took;
 }
 
-/** Each start has real work to do: a wrong target to patch, or a pod. tls-inject goes with tls-config. */
+/** Each start has real work to do: a wrong target to patch, or a pod. tls-inject goes with tls-config, and graft with propagate. */
 export async function coldStart(cluster, names) {
   const review = readFileSync("test/payloads/tls-inject.review.json", "utf8").replace(
     '"ml"',
     `"${nameOf(0)}"`,
   );
-  for (const name of names.flatMap((each) => (each === "tls-config" ? [each, "tls-inject"] : each))) {
+  const beside = { "tls-config": ["tls-inject"], propagate: ["graft"] };
+  for (const name of names.flatMap((each) => [each, ...(beside[each] ?? [])])) {
     const admits = name === "tls-inject";
-    const { wrong } = await prepare(cluster, admits ? "tls-config" : name, TARGETS);
-    const body = admits ? review : JSON.stringify({ targets: [refOf(wrong(0))] });
+    const {
+      wrong,
+      instance,
+      manager = `kubegraft-${name}`,
+      undo,
+    } = name === "graft"
+      ? await oneGraft(cluster)
+      : await prepare(cluster, admits ? "tls-config" : name, TARGETS);
+    const body = admits ? review : JSON.stringify({ targets: [refOf(wrong(0))], instance });
     const [empty, oneRead, ours] = await alternate(
       [
         () => firstAnswer(cluster, "empty", { body, expected: /^{}$/, folder: PEERS }),
         () => firstAnswer(cluster, "one-read", { body, expected: /"kind":"Namespace"/, folder: PEERS }),
         async () => {
-          if (!admits) await cluster.apply(wrong(0), `kubegraft-${name}`);
+          if (!admits) await cluster.apply(wrong(0), manager);
           return firstAnswer(cluster, name, { body, expected: /"outcome":"patched"|"patchType"/ });
         },
       ],
       MANY_ROUNDS,
     );
+    await undo?.();
     row(
       `cold start, ${name}`,
       ms(median(ours)),

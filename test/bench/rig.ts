@@ -1,5 +1,5 @@
 /** What every measure needs: a cluster, the built product, rounds, and the table. */
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { launchSandbox } from "../../infra/sandbox/sandbox.js";
@@ -24,6 +24,10 @@ export const until = (what, condition) => waitFor(what, condition, 600_000);
 export const row = (...cells) => console.log(`| ${cells.join(" | ")} |`);
 export const ms = (value) => `${value.toFixed(1)} ms`;
 export const times = (ratio) => `${ratio.toFixed(2)}x`;
+
+/** Linux's own high-water mark. */
+export const peakMegabytes = ({ pid }) =>
+  Math.round((/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] * 1024) / 1e6);
 
 export async function timed(work) {
   const start = performance.now();
@@ -110,14 +114,18 @@ export async function startCluster() {
     /** Calls `seen` with each change from now on, until the returned function is called. */
     async observe(collection, seen) {
       const aborter = new AbortController();
-      const { resourceVersion } = await client.page(collection, 1);
+      let { resourceVersion } = await client.page(collection, 1);
       void (async () => {
-        for await (const { object } of client.watch(collection, {
-          resourceVersion,
-          seconds: 3000,
-          signal: aborter.signal,
-        }))
-          seen(object);
+        // The server drops a watcher that falls behind.
+        while (!aborter.signal.aborted)
+          for await (const { object } of client.watch(collection, {
+            resourceVersion,
+            seconds: 3000,
+            signal: aborter.signal,
+          })) {
+            ({ resourceVersion } = object.metadata);
+            seen(object);
+          }
       })().catch(() => {});
       await sleep(100);
       return () => aborter.abort();

@@ -1,4 +1,3 @@
-import { readFileSync } from "node:fs";
 import { listen } from "../../infra/hosts/listen.js";
 import { CLI } from "../support/spawn.js";
 import { idleResync } from "./costs.js";
@@ -7,6 +6,7 @@ import {
   alternate,
   converged,
   median,
+  peakMegabytes,
   range,
   ratioOf,
   row,
@@ -28,7 +28,18 @@ export async function resync(_, names) {
   await cluster.plane.stop();
 }
 
-/** Linux's own high-water mark, once the bridge has listed every object and published it. */
+const HUGE = 100_000;
+
+export async function memory() {
+  const cluster = await startCluster();
+  await addTenants(cluster, HUGE);
+  await cluster.configure(labelling());
+  const [peaks] = await alternate([() => peakMemory(cluster)], 3);
+  row(`the bridge's peak RSS, ${HUGE} objects`, `${median(peaks)} MB`);
+  await cluster.plane.stop();
+}
+
+/** Once the bridge has listed every object and published it. */
 async function peakMemory(cluster) {
   let published = 0;
   const sink = await listen(
@@ -40,19 +51,17 @@ async function peakMemory(cluster) {
     { host: "127.0.0.1", port: 0 },
   );
   const bridge = cluster.node([CLI, "bridge", "--sink", `${sink.url}/{function}`, "--port", "0"]);
-  await until("the sweep", () => published >= LARGE);
-  const kibibytes = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${bridge.pid}/status`, "utf8"))[1]);
+  await until("the sweep", () => published >= HUGE);
+  const peak = peakMegabytes(bridge);
   await bridge.kill();
   await sink.close();
-  return (kibibytes * 1024) / 1e6;
+  return peak;
 }
 
 export async function scale(small) {
   const large = await startCluster();
   await addTenants(large, LARGE);
   await Promise.all([prepare(small, NAME, TARGETS), prepare(large, NAME, LARGE)]);
-  const [peaks] = await alternate([() => peakMemory(large)]);
-  row(`the bridge's peak RSS, ${LARGE} objects`, `${Math.round(median(peaks))} MB`);
 
   const sized = (cluster, count) => async (round) => {
     const bridge = await cluster.bridge();

@@ -14,7 +14,6 @@ import {
   alternate,
   converged,
   IN_FLIGHT,
-  MANY_ROUNDS,
   median,
   quantile,
   range,
@@ -29,19 +28,19 @@ import {
 import { CAS, prepare, WORKLOADS } from "./workloads.js";
 
 export const TARGETS = 2000;
-const rate = (runs) => `${Math.round(TARGETS / (median(runs) / 1000))}/s`;
+export const rate = (runs) => `${Math.round(TARGETS / (median(runs) / 1000))}/s`;
 
 /** The baseline, which also leaves every target wrong for the product's turn. */
-export async function bareApplies(cluster, name) {
-  const objects = range(TARGETS).map(WORKLOADS[name].wrong);
+export const bareApplies = (cluster, name) =>
+  applyBarely(cluster, range(TARGETS).map(WORKLOADS[name].wrong), `kubegraft-${name}`);
+
+export async function applyBarely(cluster, objects, manager) {
   const { resource } = await cluster.client.discovery.resolve(objects[0]);
   const pathOf = ({ apiVersion, metadata }) =>
     `${apiRoot(apiVersion)}/${metadata.namespace ? `namespaces/${metadata.namespace}/` : ""}${resource}/${metadata.name}`;
   cluster.bare ??= connect(cluster.plane);
   return timed(() =>
-    pLimit(IN_FLIGHT).map(objects, (object) =>
-      cluster.bare.apply(pathOf(object), object, `kubegraft-${name}`),
-    ),
+    pLimit(IN_FLIGHT).map(objects, (object) => cluster.bare.apply(pathOf(object), object, manager)),
   );
 }
 
@@ -66,10 +65,10 @@ export async function converge(cluster, names) {
   for (const name of names) {
     await prepare(cluster, name, TARGETS);
     const bridge = await resting(cluster);
-    const [bare, ours] = await alternate(
-      [() => bareApplies(cluster, name), () => mend(cluster, name, bridge)],
-      MANY_ROUNDS,
-    );
+    const [bare, ours] = await alternate([
+      () => bareApplies(cluster, name),
+      () => mend(cluster, name, bridge),
+    ]);
     await bridge.kill();
     const ratios = ratiosOf(bare, ours);
     row(
@@ -105,25 +104,6 @@ export async function besideReleased(cluster, names) {
     await Promise.all(turns.map(({ bridge }) => bridge.kill()));
     row(`converge, ${name}`, rate(now), `version 1 ${rate(before)}`, times(ratioOf(before, now)));
   }
-}
-
-export async function usualController(cluster) {
-  await prepare(cluster, "namespace-metadata", TARGETS);
-  const bridge = await resting(cluster);
-  const [usual, ours] = await alternate([
-    async () => {
-      const { code, stdout, stderr } = await cluster.node([
-        "test/bench/peers/usual-controller.mjs",
-        TARGETS,
-        IN_FLIGHT,
-      ]).exited;
-      if (code !== 0) throw new Error(stderr);
-      return Number(stdout);
-    },
-    () => mend(cluster, "namespace-metadata", bridge),
-  ]);
-  await bridge.kill();
-  row("label namespaces", rate(ours), `the usual controller ${rate(usual)}`, times(ratioOf(usual, ours)));
 }
 
 /** Both rotate a CA that every namespace has already, timed by one watch from the first write to the last. */

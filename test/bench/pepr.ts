@@ -1,0 +1,82 @@
+/** Beside Pepr, which is installed into the cache for this measure alone. */
+import { execFileSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { installCrd } from "../../infra/sandbox/sandbox.js";
+import { NAMESPACE } from "../../shared/kube/objects.js";
+import { namespace } from "../support/objects.js";
+import { CLI } from "../support/spawn.js";
+import { alternate, median, peakMegabytes, ratioOf, row, times, until } from "./rig.js";
+import { bareApplies, rate, TARGETS } from "./throughput.js";
+import { prepare } from "./workloads.js";
+
+const VERSION = "1.1.4";
+const PREFIX = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), `kubegraft/pepr-${VERSION}`);
+const PEPR_PACKAGE = join(PREFIX, "node_modules/pepr");
+
+const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+const STORES = {
+  apiVersion: "apiextensions.k8s.io/v1",
+  kind: "CustomResourceDefinition",
+  metadata: { name: "peprstores.pepr.dev" },
+  spec: {
+    group: "pepr.dev",
+    scope: "Namespaced",
+    names: { kind: "PeprStore", plural: "peprstores" },
+    versions: [{ name: "v1", served: true, storage: true, schema }],
+  },
+};
+
+/** A fresh process of each, timed by one watch from the first write to the last. */
+export async function besidePepr(cluster) {
+  if (Number.parseInt(process.versions.node, 10) < 22)
+    return row("beside Pepr", "not measured: it needs Node 22 or later");
+  if (!existsSync(PEPR_PACKAGE))
+    execFileSync("npm", [
+      "install",
+      "--prefix",
+      PREFIX,
+      "--ignore-scripts",
+      "--omit=peer",
+      `pepr@${VERSION}`,
+    ]);
+  await Promise.all([installCrd(cluster.client, STORES), cluster.apply(namespace("pepr-system"))]);
+  await prepare(cluster, "namespace-metadata", TARGETS);
+  const labelling = (args, env) => async () => {
+    await bareApplies(cluster, "namespace-metadata");
+    const seen = [];
+    const stop = await cluster.observe({ ...NAMESPACE, metadataOnly: true }, ({ metadata }) => {
+      if (metadata.labels?.cost?.startsWith("right")) seen.push(performance.now());
+    });
+    const running = cluster.node(args, env);
+    await until("the labels", () => {
+      if (running.ended) throw new Error(running.stderr + running.stdout.slice(-2000));
+      return seen.length >= TARGETS;
+    });
+    const peak = peakMegabytes(running);
+    stop();
+    await running.kill();
+    return { took: seen.at(-1) - seen[0], peak };
+  };
+  const runs = await alternate([
+    labelling(["test/bench/peers/pepr.cjs"], { PEPR_PACKAGE, PEPR_WATCH_MODE: "true" }),
+    labelling([CLI, "run"]),
+  ]);
+  const [theirs, ours] = runs.map((each) => ({
+    took: each.map(({ took }) => took),
+    peak: each.map(({ peak }) => peak),
+  }));
+  row(
+    "label namespaces",
+    rate(ours.took),
+    `Pepr ${rate(theirs.took)}`,
+    times(ratioOf(theirs.took, ours.took)),
+  );
+  row(
+    "its peak RSS",
+    `${median(ours.peak)} MB`,
+    `Pepr ${median(theirs.peak)} MB`,
+    times(ratioOf(ours.peak, theirs.peak)),
+  );
+}
