@@ -64,7 +64,10 @@ const JOBS = {
     spec: { template: { spec: { containers: [{ name: "main", env: [{ name, value: "yes" }] }] } } },
   })),
   "a new Secret": {
-    spec: (key) => ({ match: everywhere({ apiVersion: "v1", kind: "Namespace" }), create: [secretOf(key)] }),
+    spec: (key) => ({
+      match: everywhere({ apiVersion: "v1", kind: "Namespace" }),
+      create: [{ template: secretOf(key) }],
+    }),
     bare: secretOf,
   },
 };

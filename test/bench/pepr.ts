@@ -15,6 +15,8 @@ const VERSION = "1.1.4";
 const PREFIX = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), `kubegraft/pepr-${VERSION}`);
 const PEPR_PACKAGE = join(PREFIX, "node_modules/pepr");
 
+const AS_IN_THE_IMAGE = { NODE_OPTIONS: "--max-semi-space-size=16" };
+
 const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
 const STORES = {
   apiVersion: "apiextensions.k8s.io/v1",
@@ -28,7 +30,7 @@ const STORES = {
   },
 };
 
-/** A fresh process of each, timed by one watch from the first write to the last. */
+/** A fresh process of each, timed to the last write: Pepr from its first callback, and ours from before its list. */
 export async function besidePepr(cluster) {
   if (Number.parseInt(process.versions.node, 10) < 22)
     return row("beside Pepr", "not measured: it needs Node 22 or later");
@@ -43,13 +45,15 @@ export async function besidePepr(cluster) {
     ]);
   await Promise.all([installCrd(cluster.client, STORES), cluster.apply(namespace("pepr-system"))]);
   await prepare(cluster, "namespace-metadata", TARGETS);
-  const labelling = (args, env) => async () => {
+  const labelling = (args, env, begins) => async () => {
     await bareApplies(cluster, "namespace-metadata");
     const seen = [];
     const stop = await cluster.observe({ ...NAMESPACE, metadataOnly: true }, ({ metadata }) => {
       if (metadata.labels?.cost?.startsWith("right")) seen.push(performance.now());
     });
     const running = cluster.node(args, env);
+    await running.prints(begins);
+    const start = performance.now();
     await until("the labels", () => {
       if (running.ended) throw new Error(running.stderr + running.stdout.slice(-2000));
       return seen.length >= TARGETS;
@@ -57,11 +61,11 @@ export async function besidePepr(cluster) {
     const peak = peakMegabytes(running);
     stop();
     await running.kill();
-    return { took: seen.at(-1) - seen[0], peak };
+    return { took: seen.at(-1) - start, peak };
   };
   const runs = await alternate([
-    labelling(["test/bench/peers/pepr.cjs"], { PEPR_PACKAGE, PEPR_WATCH_MODE: "true" }),
-    labelling([CLI, "run"]),
+    labelling(["test/bench/peers/pepr.cjs"], { PEPR_PACKAGE, PEPR_WATCH_MODE: "true" }, /reconciling/),
+    labelling([CLI, "run"], AS_IN_THE_IMAGE, /watching for/),
   ]);
   const [theirs, ours] = runs.map((each) => ({
     took: each.map(({ took }) => took),

@@ -5,8 +5,15 @@
  * product. A wish that overwrites or retires the owner's says so in `names`: keys, or the names of list items.
  * An edit works on the owner's manifest and on the live object alike. `n` is random.
  */
+import { execFileSync } from "node:child_process";
 import { EMPTY_MAP } from "../../shared/merge/paths.js";
 import { crdOf } from "./ray.js";
+
+/** The server escapes these characters in `managedFields`. It takes them in a variable's name from 1.32 on. */
+const [, minor] = /v1\.(\d+)/.exec(
+  execFileSync(`${process.env.KUBEBUILDER_ASSETS}/kube-apiserver`, ["--version"]),
+);
+const VARIABLE = minor >= 32 ? "ours_<&" : "ours_name";
 
 const nested = (path, value) => path.split(".").reduceRight((inner, key) => ({ [key]: inner }), value);
 const at = (object, path) => path.split(".").reduce((inner, key) => inner?.[key], object);
@@ -119,7 +126,7 @@ const deployment = {
   wishes: [
     {
       fields: inEach(CONTAINERS, (n) => ({
-        env: [{ name: "ours_<&", ...(n % 2 ? fromField : { value: "1" }) }],
+        env: [{ name: VARIABLE, ...(n % 2 ? fromField : { value: "1" }) }],
       })),
     },
     {
