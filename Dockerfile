@@ -14,8 +14,8 @@ COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 RUN ln -s /app/dist/cli.js /usr/bin/kubegraft \
  && ln -s /app/dist/nvcf-trust-bundle-install.cjs /usr/bin/nvcf-trust-bundle-install
-# Node 24 would let short-lived garbage take 192 MiB. This is Node 20's default.
-ENV NODE_OPTIONS=--max-semi-space-size=16
+# Node 24 would let short-lived garbage take 192 MiB.
+ENV NODE_OPTIONS=--max-semi-space-size=8
 # A number, so that the kubelet can check runAsNonRoot.
 USER 1000:1000
 ENTRYPOINT ["kubegraft"]

@@ -2,6 +2,9 @@ import { LRUCache } from "lru-cache";
 import { BusyError, type Serve } from "../../shared/events/handler.js";
 import { clusterNamedIn } from "../../shared/events/origin.js";
 import { KubeClient } from "../../shared/kube/client.js";
+import type { Credentials } from "../../shared/kube/credentials.js";
+import { ConnectionError } from "../../shared/kube/errors.js";
+import { messageOf } from "../../shared/support/errors.js";
 import { credentialsFor } from "./cluster-access.js";
 import type { Fleet } from "./fleet.js";
 
@@ -13,12 +16,24 @@ const MOST_SILENT_MS = 3000;
 
 export type Place = { client: KubeClient; cluster?: string };
 
+/** A cluster's credentials are first loaded for an event, which must come again if that fails. */
+function retried(credentials: Credentials): Credentials {
+  return {
+    get: () =>
+      credentials.get().catch((cause: unknown) => {
+        throw new ConnectionError(messageOf(cause), { cause });
+      }),
+    refused: (access) => credentials.refused(access),
+    close: () => credentials.close?.(),
+  };
+}
+
 /** Gives each request to the cluster that it names. One that is not in use costs nothing. */
 export function serveFleet(fleet: Fleet, open: (place: Place) => Serve): Serve {
   const opened = new LRUCache<string, { client: KubeClient; serve: Serve }>({
     max: MOST_OPEN,
     memoMethod(cluster) {
-      const client = new KubeClient(credentialsFor({ fleet, cluster }));
+      const client = new KubeClient(retried(credentialsFor({ fleet, cluster })));
       return { client, serve: open({ client, cluster }) };
     },
     dispose: ({ client }) => client.credentials.close?.(),

@@ -30,6 +30,7 @@ locals {
     function   = function
     topic      = "${cluster.topic_prefix}-${function}"
     secret     = lookup(cluster.kubeconfig_secrets, function, null)
+    has_secret = contains(keys(cluster.kubeconfig_secrets), function)
     mount_path = cluster.mount_path
   } }]...)
 

@@ -1,3 +1,8 @@
+locals {
+  # A list of a fleet's names would not fit in a filter.
+  dead_pattern = "${replace(local.topic_prefix, ".", "[.]")}-${local.is_fleet ? "(.+-)?" : ""}(${join("|", var.functions)})-dead"
+}
+
 resource "google_pubsub_topic" "dead" {
   for_each = local.queues
 
@@ -53,8 +58,7 @@ resource "google_monitoring_alert_policy" "dead_letters" {
       filter = join(" AND ", [
         "resource.type = \"pubsub_subscription\"",
         "metric.type = \"pubsub.googleapis.com/subscription/num_undelivered_messages\"",
-        # A fleet's names would not fit in a filter.
-        "resource.labels.subscription_id = monitoring.regex.full_match(\"${replace(local.topic_prefix, ".", "[.]")}-.+-dead\")",
+        "resource.labels.subscription_id = monitoring.regex.full_match(${jsonencode(local.dead_pattern)})",
       ])
       comparison      = "COMPARISON_GT"
       threshold_value = 0

@@ -8,7 +8,7 @@ locals {
   folders = { for name in var.functions : name => (
     try(fileexists("${var.own_functions_dir}/${name}/package.json"), false) ? "${var.own_functions_dir}/${name}" : "${var.functions_dir}/${name}"
   ) }
-  kubeconfigs = { for key, queue in local.queues : key => queue if queue.secret != null }
+  kubeconfigs = { for key, queue in local.queues : key => queue if queue.has_secret }
 }
 
 # The chart and `kubegraft rbac --gcp-project` bind each function's role to this address.

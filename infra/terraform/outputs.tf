@@ -25,8 +25,12 @@ output "cluster_helm_values" {
     error_message = "Two clusters have one bridge_member, so each could publish for the other. Give each its own."
   }
   precondition {
-    condition     = !contains(values(local.bridge_members), local.any_bridge) || alltrue([for cluster in var.clusters : cluster.gke_dns_endpoint == null])
+    condition     = !contains(values(local.bridge_members), local.any_bridge) || alltrue([for cluster in var.clusters : cluster.gke_dns_endpoint == null && cluster.gke_cluster == null && !strcontains(coalesce(cluster.bridge_member, "none"), "/${var.project}.svc.id.goog/")])
     error_message = "Every GKE cluster of the project has the default bridge_member, so one could publish for another. Set gke_cluster for the top-level cluster too."
+  }
+  precondition {
+    condition     = length(distinct([for queue in local.kubeconfigs : [queue.function, queue.secret]])) == length(local.kubeconfigs)
+    error_message = "Two clusters give one function the same secret, so removing one would revoke the other's. Give each its own."
   }
   precondition {
     condition     = length(distinct(flatten([for queue in local.queues : [queue.topic, "${queue.topic}-dead"]]))) == 2 * length(local.queues)

@@ -30,6 +30,9 @@ const answer = z.object({
 });
 type Credential = z.infer<typeof answer>["status"];
 
+/** Long enough to sign in with a browser. */
+const UNATTENDED_MS = 120_000;
+
 export class ExecPlugin {
   /** With no expiry, a credential lasts until the server refuses it. */
   expiresAt = Infinity;
@@ -74,6 +77,7 @@ export class ExecPlugin {
         ...Object.fromEntries((env ?? []).map(({ name, value }) => [name, value])),
         KUBERNETES_EXEC_INFO: JSON.stringify({ kind: "ExecCredential", apiVersion, spec }),
       },
+      timeout: interactive ? undefined : UNATTENDED_MS,
       stdio: [interactive ? "inherit" : "ignore", "pipe", "inherit"],
     });
     const chunks: Buffer[] = [];

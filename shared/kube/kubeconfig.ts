@@ -40,7 +40,7 @@ export async function loadKubeconfig(
   wanted: string | undefined,
   env: NodeJS.ProcessEnv,
 ): Promise<Kubeconfig> {
-  if (paths.length === 0) return { config: await inCluster(env) };
+  if (paths.length === 0) return { config: await inCluster(wanted) };
   const files = await Promise.all(paths.map(readKubeconfig));
   const where = `kubeconfig ${paths.join(delimiter)}`;
   const current = wanted ?? files.find((file) => file["current-context"])?.["current-context"];
@@ -92,14 +92,11 @@ export async function loadKubeconfig(
   return { config, plugin, impersonation: impersonationIn(user, where) };
 }
 
-async function inCluster(env: NodeJS.ProcessEnv, needsPlugins = false): Promise<KubeConfig> {
-  const config = await emptyConfig(needsPlugins);
+/** Its address is inside the cluster, where a proxy that is set for other traffic could not follow. */
+async function inCluster(context: string | undefined): Promise<KubeConfig> {
+  if (context) throw new InputError(`there is no kubeconfig in which to find the context "${context}"`);
+  const config = await emptyConfig(false);
   config.loadFromCluster();
-  const cluster = config.getCurrentCluster();
-  const proxyUrl = cluster && URL.canParse(cluster.server) && proxyFor(new URL(cluster.server), env);
-  if (!proxyUrl) return config;
-  if (!needsPlugins) return inCluster(env, true);
-  Object.assign(cluster, { proxyUrl });
   return config;
 }
 

@@ -42,7 +42,7 @@ export class Transport {
 
   constructor(readonly credentials: Credentials) {}
 
-  /** While a read is waiting: for how long the server has answered none. A write may be slow for reasons of its own. */
+  /** While a read waits, if only for credentials: how long none has been answered. A write may be slow by itself. */
   get silentMs(): number {
     return this.reading > 0 && this.unansweredSince ? Date.now() - this.unansweredSince : 0;
   }
@@ -51,6 +51,10 @@ export class Transport {
     const { method = "GET", path } = call;
     const attributes = { "http.request.method": method, "url.path": path };
     return traced(method, { kind: "client", attributes }, async (span) => {
+      if (method === "GET") {
+        this.reading++;
+        this.unansweredSince ??= Date.now();
+      }
       try {
         const answer = await this.exchange<T>(call);
         span.set("http.response.status_code", answer.status);
@@ -61,6 +65,8 @@ export class Transport {
         if (!(method === "GET" && (hasStatus(error, 404) || hasStatus(error, 304))))
           span.fail(error instanceof ApiError ? error.discreet : messageOf(error));
         throw error;
+      } finally {
+        if (method === "GET") this.reading--;
       }
     });
   }
@@ -104,11 +110,6 @@ export class Transport {
       .filter(([, value]) => value !== undefined)
       .map(([key, value]) => `${key}=${encodeURIComponent(String(value))}`)
       .join("&");
-    const isRead = (call.method ?? "GET") === "GET";
-    if (isRead) {
-      this.reading++;
-      this.unansweredSince ??= Date.now();
-    }
     const response = await send(access.server, {
       method: call.method,
       path: `${access.server.pathname.replace(/\/$/, "")}${call.path}${query && `?${query}`}`,
@@ -122,13 +123,9 @@ export class Transport {
         ...(call.body !== undefined && { "content-type": call.contentType ?? "application/json" }),
       },
       body: call.body === undefined ? undefined : encode(call.body),
-      idleMs: call.idleMs ?? (isRead ? IDLE_MS : WRITE_IDLE_MS),
+      idleMs: call.idleMs ?? ((call.method ?? "GET") === "GET" ? IDLE_MS : WRITE_IDLE_MS),
       signal: call.signal,
-    })
-      .catch((cause: unknown) => broken(access, cause))
-      .finally(() => {
-        if (isRead) this.reading--;
-      });
+    }).catch((cause: unknown) => broken(access, cause));
     this.unansweredSince = undefined;
     if (isSuccess(response)) return response;
 

@@ -15,7 +15,7 @@ const VERSION = "1.1.4";
 const PREFIX = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), `kubegraft/pepr-${VERSION}`);
 const PEPR_PACKAGE = join(PREFIX, "node_modules/pepr");
 
-const AS_IN_THE_IMAGE = { NODE_OPTIONS: "--max-semi-space-size=16" };
+const AS_IN_THE_IMAGE = { NODE_OPTIONS: "--max-semi-space-size=8" };
 
 const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
 const STORES = {

@@ -109,6 +109,20 @@ it("turns a silent cluster's events away at once, so that they hold no slot", as
   expect([(await first).status, (await post(url, eventFrom("west", ns))).status]).toEqual([200, 200]);
 });
 
+it("asks for an event again when its cluster's credentials cannot be had, and never takes the pod's own", async () => {
+  const inPod = {
+    KUBECONFIG: "",
+    HOME: scratchFolder(),
+    KUBERNETES_SERVICE_HOST: "127.0.0.1",
+    KUBERNETES_SERVICE_PORT: new URL(east.proxy.url).port,
+  };
+  const { url } = await deploy("namespace-metadata", { ...env({ north: { context: "north" } }), ...inPod });
+  expect(await post(url, eventFrom("north", namespace("a")))).toMatchObject({
+    status: 503,
+    body: { results: [{ reason: expect.stringContaining("there is no kubeconfig") }] },
+  });
+});
+
 it("keeps connections to a few of 200 clusters, and reads nothing of one until it is named", async () => {
   let open = 0;
   const counting = createServer().on("connection", (socket) => {

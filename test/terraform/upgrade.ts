@@ -55,7 +55,7 @@ const only = (allowed, found) =>
 const secrets = '{ namespace-metadata = "first", tls-config = "second" }';
 const byKubeconfig = `gke_dns_endpoint = null\nkubeconfig_secrets = ${secrets}\ntopic_prefix = "events"`;
 const fleetOf = (...names) =>
-  `clusters = {\n${names.map((name) => `${name} = { kubeconfig_secrets = ${secrets}, bridge_member = "principal://${name}" }`).join("\n")}\n}`;
+  `clusters = {\n${names.map((name) => `${name} = { kubeconfig_secrets = ${secrets.replaceAll('= "', `= "${name}-`)}, bridge_member = "principal://${name}" }`).join("\n")}\n}`;
 
 const before = plans(released, "", byKubeconfig);
 const [gke, other, withOne, withTwo] = plans(today, "", byKubeconfig, fleetOf("b"), fleetOf("a", "b"));
@@ -69,7 +69,10 @@ const UPDATED_IN_PLACE = [
 only(UPDATED_IN_PLACE, [...changes(before[0], gke), ...changes(before[1], other)]);
 // Read backwards, these are also the removal of a cluster.
 only(
-  ["google_cloudfunctions2_function.this.service_config"],
+  [
+    "google_cloudfunctions2_function.this.service_config",
+    "google_monitoring_alert_policy.dead_letters.conditions",
+  ],
   [...changes(gke, withOne), ...changes(withOne, withTwo)],
 );
 assert.ok(withTwo.has('google_pubsub_topic.events["a/tls-config"]'));

@@ -124,6 +124,22 @@ run "a_gke_cluster_beside_the_shared_identity" {
   expect_failures = [output.cluster_helm_values]
 }
 
+run "a_gke_cluster_by_kubeconfig_beside_the_shared_identity" {
+  command = plan
+  variables {
+    clusters = { east = { kubeconfig_secrets = { namespace-metadata = "a", tls-config = "b" }, gke_cluster = "projects/example-project/locations/us-east1/clusters/east" } }
+  }
+  expect_failures = [output.cluster_helm_values]
+}
+
+run "a_secret_of_two_clusters" {
+  command = plan
+  variables {
+    clusters = { for name in ["a", "b"] : name => { kubeconfig_secrets = { namespace-metadata = "same", tls-config = name }, bridge_member = "principal://${name}" } }
+  }
+  expect_failures = [output.cluster_helm_values]
+}
+
 run "a_bridge_with_no_identity" {
   command = plan
   variables {
