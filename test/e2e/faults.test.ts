@@ -48,14 +48,26 @@ async function settled(args) {
 it("outlives a restart of the API server", async () => {
   const { set, becomes, running } = await settled();
   cluster.proxy.reset();
+  // A starting server holds connections until it is ready, which a client cannot tell from one slow answer.
+  const outage = cluster.proxy.intercept(
+    () => true,
+    ({ cut }) => cut(),
+    Infinity,
+  );
   await cluster.plane.restartApiServer();
+  await expect
+    .poll(() => cluster.proxy.requests.filter(({ path }) => path.endsWith("/miniservices")).length)
+    .toBeGreaterThan(1);
+  outage.left = 0;
   await set(false);
   await becomes(false);
   expect(running.ended).toBe(false);
   // After an outage it lists again, in case etcd was restored.
   await expect
     .poll(() =>
-      cluster.proxy.requests.some((request) => request.path.endsWith("/miniservices") && !isWatch(request)),
+      cluster.proxy.requests.some(
+        (request) => request.path.endsWith("/miniservices") && !isWatch(request) && request.status === 200,
+      ),
     )
     .toBe(true);
 });
