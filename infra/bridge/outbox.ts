@@ -3,6 +3,7 @@ import { idOf, type Kind, type Name, nameFromKey, type Ref, refTo } from "../../
 import { messageOf } from "../../shared/support/errors.js";
 import type { Logger } from "../../shared/support/log.js";
 import { traced } from "../../shared/support/tracing.js";
+import { Echoes } from "./echoes.js";
 import type { Signals } from "./signals.js";
 import type { Sink } from "./sink.js";
 import { type Lane, WorkQueue } from "./work-queue.js";
@@ -12,6 +13,7 @@ export type OutboxOptions = { sink: Sink; log: Logger; signals: Signals; concurr
 /** The queue of one function or instance, and its way to the sink. Each has its own, so that none holds up another. */
 export class Outbox {
   readonly queue: WorkQueue;
+  readonly echoes = new Echoes();
 
   constructor(
     private readonly name: string,
@@ -32,10 +34,17 @@ export class Outbox {
   }
 
   add(kind: Kind, keys: string[], lane: Lane): void {
+    this.echoes.stir();
     this.queue.add(
       keys.map((key) => entryFor(kind, key)),
       lane,
     );
+  }
+
+  /** For a new version of a target that our own write may account for. */
+  async addUnlessEcho(kind: Kind, key: string, version: string): Promise<void> {
+    if (await this.echoes.needsLook(refTo(kind, nameFromKey(key)), version))
+      this.queue.add([entryFor(kind, key)], "prompt");
   }
 
   forget(kind: Kind, key: string): void {
@@ -47,7 +56,13 @@ export class Outbox {
     const attributes = { "kubegraft.function": this.name, "kubegraft.targets": targets.length };
     return traced(`publish ${this.name}`, { kind: "producer", attributes }, async (span) => {
       try {
-        const results = await sink.publish(this.name, targets, span.traceparent, this.instance);
+        const results = await sink.publish({
+          name: this.name,
+          instance: this.instance,
+          targets,
+          traceparent: span.traceparent,
+          writing: this.echoes.listener(),
+        });
         signals.emit("published", this.name, targets.length, results);
         return results;
       } catch (error) {

@@ -21,7 +21,7 @@ export function pubSubSink({
 }: Sender & { api: URL; project: string; prefix: string }): Sink {
   return {
     batchSize: 4 * TARGETS_PER_EVENT,
-    async publish(name, targets, traceparent, instance) {
+    async publish({ name, instance, targets, traceparent }) {
       const messages = [];
       for (let start = 0; start < targets.length; start += TARGETS_PER_EVENT) {
         const event = reconcileEvent(
@@ -49,7 +49,7 @@ export function pubSubSink({
 export function httpSink({ template, cluster, tokens }: Sender & { template: string }): Sink {
   return {
     batchSize: TARGETS_PER_EVENT,
-    async publish(name, targets, traceparent, instance) {
+    async publish({ name, instance, targets, traceparent }) {
       const url = new URL(template.replaceAll("{function}", name));
       const event = reconcileEvent(cluster, name, targets, traceparent, instance);
       const { ok, body, refusal } = await postJson(url, event, { tokens, contentType: CLOUD_EVENT_JSON });

@@ -16,6 +16,15 @@ export type Tracker = {
   update(key: string, object: KubeObject | undefined, quietly: boolean): string[];
 };
 
+export type IndexListener = {
+  gone(key: string): void;
+  due(key: string, at: Date | undefined): void;
+  /** A target is to be looked at, unless this version is the echo of a write that needs no second look. */
+  mayEcho(key: string, version: string): void;
+  /** A source changed, whether or not it feeds a target that is known yet. */
+  stirred(): void;
+};
+
 /** `inputs` digests what the rule reads of the target, and `digest` that and all that it may write. */
 type TargetEntry = { digest: number; inputs: number; joins: string[]; claim: Claim };
 
@@ -33,7 +42,7 @@ export class RuleIndex {
   constructor(
     readonly rule: Rule,
     private readonly manager: string,
-    private readonly listener: { gone(key: string): void; due(key: string, at: Date | undefined): void },
+    private readonly listener: IndexListener,
     /** None where nothing is written, and so nothing can loop. */
     private readonly attribution?: Attribution,
   ) {
@@ -81,8 +90,13 @@ export class RuleIndex {
     if (quietly || !this.attribution) return [key];
     const revert = before && this.claims.lost(before.claim, object);
     const gained = Boolean(before && after && this.claims.gained(before.claim, after.claim));
-    const change = { revert, gained, inputsMoved: before?.inputs !== after?.inputs };
-    return this.attribution.targetChanged(key, object, change) ? [key] : [];
+    const inputsMoved = before?.inputs !== after?.inputs;
+    if (!this.attribution.targetChanged(key, object, { revert, gained, inputsMoved })) return [];
+    // A write that changes what the rule reads may change what it wants.
+    const readsAnew = before ? inputsMoved : this.rule.target.reads?.length !== 0;
+    if (readsAnew || !object?.metadata.resourceVersion) return [key];
+    this.listener.mayEcho(key, object.metadata.resourceVersion);
+    return [];
   }
 
   private mayCreate(key: string): boolean {
@@ -123,6 +137,7 @@ export class RuleIndex {
       else digests.set(key, digest);
       const reach = this.routes.route(position, nameFromKey(key), seen);
       if (quietly) return [];
+      this.listener.stirred();
       const fed = reach === "every" ? this.everyTarget() : reach;
       return this.attribution?.sourceChanged(watch, position, key, seen, fed) ?? fed;
     });

@@ -100,7 +100,12 @@ export class SectionRun {
     const index = new RuleIndex(
       rule,
       fieldManager,
-      { gone, due },
+      {
+        gone,
+        due,
+        mayEcho: (key, version) => void outbox.addUnlessEcho(rule.target, key, version),
+        stirred: () => outbox.echoes.stir(),
+      },
       mode === "observe" ? undefined : attribution,
     );
     // Only a routine sweep spares the targets of a loop. Any other may be carrying a source's change.

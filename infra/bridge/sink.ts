@@ -1,19 +1,29 @@
 import type { Engine } from "../../shared/engine/engine.js";
 import type { Result } from "../../shared/engine/report.js";
+import type { WriteListener } from "../../shared/engine/trigger.js";
 import type { Name, Ref } from "../../shared/kube/objects.js";
+
+/** Targets for one function, or for one of its instances. Only a function in this process tells of its `writing`. */
+export type Delivery = {
+  name: string;
+  instance?: Name;
+  targets: Ref[];
+  traceparent?: string;
+  writing?: WriteListener;
+};
 
 /** Where the bridge sends targets. */
 export interface Sink {
   batchSize: number;
   /** Resolves once the receiver has them for certain, with their results if it gives any. */
-  publish(functionName: string, targets: Ref[], traceparent?: string, instance?: Name): Promise<Result[]>;
+  publish(delivery: Delivery): Promise<Result[]>;
 }
 
 /** The functions in this process. */
 export function embeddedSink(engine: Engine): Sink {
   return {
     batchSize: 250,
-    publish: async (name, refs, _traceparent, instance) =>
-      (await engine.invoke(name, { type: "targets", refs, instance })).results,
+    publish: async ({ name, instance, targets, writing }) =>
+      (await engine.invoke(name, { type: "targets", refs: targets, instance }, { writing })).results,
   };
 }

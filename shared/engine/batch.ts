@@ -3,7 +3,7 @@
  * delays no other. They share only their reads, and the brake's verdict on their removals.
  */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Ref } from "../kube/objects.js";
+import type { KubeObject, Ref } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import type { FieldChange } from "../merge/draft.js";
 import { coveringOwned } from "../rules/coverage.js";
@@ -149,8 +149,10 @@ async function tryOnce({ job, rule, gate, readerFor }: Shared, task: Task, attem
 
 function writeInTime(job: Job, decision: Write, task: Task, number: number): Promise<Outcome> {
   if (Date.now() > job.deadline) throw new DeadlineError("the request's deadline passed before its turn");
-  return write(job, decision, {
+  const answers: KubeObject[] = [];
+  const outcome = write(job, decision, {
     number,
+    answers,
     stored(changes, object) {
       const stored = object
         ? asStoredIn(object, changes, decision.prepared.schema)
@@ -160,6 +162,17 @@ function writeInTime(job: Job, decision: Write, task: Task, number: number): Pro
       return stored.changes.length > 0 || changes.length === 0;
     },
   });
+  const isRight = () =>
+    task.warnings.length === 0 &&
+    decision.standsFor(Object.assign({}, decision.prepared.live, answers.at(-1)));
+  job.writing?.(
+    task.ref,
+    outcome
+      .then(isRight)
+      .catch(() => false)
+      .then((right) => ({ right, versions: answers.map(({ metadata }) => metadata.resourceVersion) })),
+  );
+  return outcome;
 }
 
 /** Waits for a turn among the requests in flight, and holds it until the work is done or has proved slow. */

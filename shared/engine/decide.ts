@@ -5,7 +5,7 @@ import { isPaused, type KubeObject, PAUSED, type Ref } from "../kube/objects.js"
 import { holdsNothing } from "../merge/emptiness.js";
 import { hasTrace, readNote } from "../merge/note.js";
 import { appliedTree, subtreeAt } from "../merge/ownership.js";
-import { type Fields, fieldOf, isFields, startsWith } from "../merge/paths.js";
+import { type Fields, fieldOf, isFields, sameValue, startsWith } from "../merge/paths.js";
 import { writes } from "../merge/plan.js";
 import type { Schema } from "../merge/schema.js";
 import { peerNamedFor } from "../rules/instances.js";
@@ -24,8 +24,14 @@ import { IN_TERMINATING, type Result } from "./report.js";
 import { inTurnOf } from "./turns.js";
 import { changesNothing } from "./write.js";
 
-/** The brake does not count one that is `orphaned`. */
-export type Write = { outcome: "created" | "patched" | "deleted"; prepared: Prepared; orphaned?: boolean };
+export type Write = {
+  outcome: "created" | "patched" | "deleted";
+  prepared: Prepared;
+  /** The brake does not count it. */
+  orphaned?: boolean;
+  /** Whether the rule, from the same reads, wants the same of the object that the write left. */
+  standsFor(stored: KubeObject): Promise<boolean>;
+};
 export type Decision =
   | Write
   | { outcome: "unchanged"; prepared?: Prepared }
@@ -72,13 +78,7 @@ export async function decide(
   const paused = isPaused(live);
   if (paused && (!rule.concerns || hasTrace(live, manager))) return RESTING;
 
-  const read = Object.assign(readsFor(rule.sources ?? [], live, reader), {
-    withoutOurs: (object: KubeObject) => withoutOurs(job, object),
-    inTurn: <T>(work: () => T) => inTurnOf(job.section, work),
-  });
-  const want: Want = await inTime(read, (timed) =>
-    releasing ? (rule.release?.(live, timed) ?? { fields: {} }) : rule.want(live, timed),
-  );
+  const want = await wantOf(job, rule, live, reader);
   for (const part of Object.values(isFields(want) ? want : {})) heard(part);
   checkWant(want);
   if (paused) return fieldOf(want, "unmatched") ? UNMATCHED : RESTING;
@@ -116,8 +116,10 @@ export async function decide(
   const { plan } = prepared;
   if (warnings.length > 0) plan.warnings = [...warnings, ...plan.warnings];
 
-  if (!found) return writes(plan) || mustExist(rule, ref) ? { prepared, outcome: "created" } : GONE;
-  if (course.is === "delete" && !terminating) return { prepared, outcome: "deleted", orphaned };
+  const standsFor = async (stored: KubeObject) => sameValue(await wantOf(job, rule, stored, reader), want);
+  const writing = (outcome: Write["outcome"]): Write => ({ outcome, prepared, standsFor });
+  if (!found) return writes(plan) || mustExist(rule, ref) ? writing("created") : GONE;
+  if (course.is === "delete" && !terminating) return { ...writing("deleted"), orphaned };
   if (!writes(plan))
     return terminating ? TERMINATING : unmatched ? UNMATCHED : { outcome: "unchanged", prepared };
   if (prepared.planned.doubtful && (await changesNothing(job, prepared)))
@@ -127,7 +129,17 @@ export async function decide(
     !terminating &&
     !prepared.planned.unfinished &&
     (await leavesNothing(job, prepared));
-  return { prepared, outcome: deletes ? "deleted" : "patched" };
+  return writing(deletes ? "deleted" : "patched");
+}
+
+function wantOf(job: Job, rule: Rule, live: KubeObject, reader: Reader): Want | Promise<Want> {
+  const read = Object.assign(readsFor(rule.sources ?? [], live, reader), {
+    withoutOurs: (object: KubeObject) => withoutOurs(job, object),
+    inTurn: <T>(work: () => T) => inTurnOf(job.section, work),
+  });
+  return inTime(read, (timed) =>
+    job.section.mode === "release" ? (rule.release?.(live, timed) ?? { fields: {} }) : rule.want(live, timed),
+  );
 }
 
 async function leavesNothing({ client }: Job, { live, planned, intent, rule }: Prepared): Promise<boolean> {

@@ -28,8 +28,8 @@ import type { Halt } from "./passes.js";
 import { Preview } from "./preview.js";
 import { isWrite, type Report, type Result, resultOfError, untouched } from "./report.js";
 import { isDeclared, type Passed, passThrough } from "./section-pass.js";
-import type { InvokeOptions, Trigger } from "./trigger.js";
-import { contradicts, problemWith, type Tally, tallyOf, verdictOn } from "./verdict.js";
+import type { InvokeOptions, Trigger, WriteListener, Written } from "./trigger.js";
+import { contradicts, mayJudgeByAnswers, problemWith, type Tally, tallyOf, verdictOn } from "./verdict.js";
 
 type Outcome = Pick<Report, "results" | "removals" | "dryRun">;
 
@@ -90,15 +90,24 @@ export class InstanceVisit {
 
   private async sweep(section: InstanceSection): Promise<Outcome> {
     const since = await this.books?.refreshed();
-    const [faults, passed] = await Promise.all([this.faultsOf(section), this.pass(section, SWEEP)]);
+    const writes: Promise<Written>[] = [];
+    const writing: WriteListener = (target, written) => {
+      writes.push(written);
+      this.options.writing?.(target, written);
+    };
+    const [faults, passed] = await Promise.all([
+      this.faultsOf(section),
+      this.pass(section, SWEEP, { writing: this.books && writing }),
+    ]);
     const report = {
       ...passed.report,
       results: passed.report.results.filter((result) => !isBystander(result)),
     };
     if (!this.books) return report;
     if (await this.isOvertaken(section)) return this.redo(report);
-    const tally = tallyOf(passed, faults);
-    // A write may have been stored otherwise than sent, or have changed what another target should hold.
+    const seenRight =
+      mayJudgeByAnswers(section, report) && (await Promise.all(writes)).every(({ right }) => right);
+    const tally = tallyOf(passed, faults, { seenRight });
     const isFinal = report.dryRun || tally.pending === 0;
     return this.withBooks(report, async () => {
       if (!(isFinal && (await this.conclude(section, tally, since))))
@@ -132,7 +141,7 @@ export class InstanceVisit {
     return retrying(async () => {
       if (await this.isOvertaken(section)) return;
       const since = this.books?.latest;
-      const tally = tallyOf(await this.pass(section, SWEEP, new Preview()), [
+      const tally = tallyOf(await this.pass(section, SWEEP, { preview: new Preview() }), [
         ...faults,
         ...report.results.filter(problemWith),
       ]);
@@ -185,7 +194,7 @@ export class InstanceVisit {
     return joined(report, (await passThrough(pass, trigger, { ...options, approved: true })).report);
   }
 
-  private pass(section: InstanceSection, trigger: Trigger, preview = this.options.preview): Promise<Passed> {
+  private pass(section: InstanceSection, trigger: Trigger, options: InvokeOptions = {}): Promise<Passed> {
     const origin = { ref: this.ref, uid: this.object.metadata.uid };
     const halt = async (): Promise<Halt | undefined> => {
       if (this.books && (await this.isOvertaken(section)))
@@ -194,7 +203,7 @@ export class InstanceVisit {
     };
     return passThrough({ section, desk: this.seat.desk, origin, halt }, trigger, {
       ...this.options,
-      preview,
+      ...options,
     });
   }
 

@@ -6,6 +6,7 @@ import type { Loss } from "./ledger.js";
 import type { Preview } from "./preview.js";
 import type { Reader } from "./reader.js";
 import type { Result } from "./report.js";
+import type { WriteListener } from "./trigger.js";
 
 /** One invocation's context. With a `preview`, writes go there and not to the cluster. */
 export type Job = {
@@ -21,5 +22,6 @@ export type Job = {
   /** Asks the brake. */
   clear(losses: Loss[]): Promise<Clearance>;
   deadline: number;
+  writing?: WriteListener;
   warnOfRejection(result: Result, uid: string | undefined, error: unknown): Promise<void>;
 };

@@ -11,6 +11,8 @@ import type { Prepared } from "./prepare.js";
 
 export type Attempt = {
   number: number;
+  /** Gains what each step is answered with, which may be only metadata. */
+  answers: KubeObject[];
   /**
    * Hears of changes as each step is answered, since a later one may still fail. Returns false if `object` shows that
    * the server undid them all.
@@ -23,8 +25,9 @@ export function isChanged(
   live: KubeObject,
   answer: KubeObject,
   changes: FieldChange[],
-  { stored }: Attempt,
+  { stored, answers }: Attempt,
 ): boolean {
+  answers.push(answer);
   // The write that takes an object's last finalizer deletes it, and is answered with the object as it was.
   if (live.metadata.deletionTimestamp) return stored(changes);
   return stored(changes, answer) && answer.metadata.resourceVersion !== live.metadata.resourceVersion;

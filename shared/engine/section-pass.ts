@@ -49,6 +49,7 @@ export async function passThrough(pass: Pass, trigger: Trigger, options: InvokeO
     preview,
     section,
     deadline: options.deadline ?? Infinity,
+    writing: options.writing,
     losses: preview?.lossesOf(titleOf(section)) ?? [],
     clear: async (losses) =>
       options.approved

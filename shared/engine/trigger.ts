@@ -17,6 +17,12 @@ export type Trigger = {
   | { type: "sweep"; refs?: undefined; unreadable?: undefined }
 );
 
+/** The versions that one target's write made. It is `right` if the last is as planned, and the rule wants no more of it. */
+export type Written = { versions: (string | undefined)[]; right: boolean };
+
+/** Hears of each write as it starts. `written` never rejects. */
+export type WriteListener = (target: Ref, written: Promise<Written>) => void;
+
 export type InvokeOptions = {
   /** Makes it a dry run. Share one between invocations so that each sees what the earlier ones planned. */
   preview?: Preview;
@@ -25,4 +31,5 @@ export type InvokeOptions = {
   /** No retry or write starts after this time. */
   deadline?: number;
   progress?(done: number, found: number): void;
+  writing?: WriteListener;
 };

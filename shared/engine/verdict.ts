@@ -47,8 +47,25 @@ export function problemWith(result: Result): Problem | undefined {
   return { is: isPausedTarget(result) ? "paused" : warnings.length > 0 ? "rejected" : "failed", ...problem };
 }
 
-/** `faults` are known from elsewhere: about whole kinds, or about writes, which a preview cannot foresee. */
-export function tallyOf({ report, held }: Passed, faults: readonly Result[]): Tally {
+/**
+ * Whether the answers to a sweep's writes may stand in for a survey. They cannot if one write may change what another
+ * target should hold. Nor after a removal, since the record of where to release is then about to be dropped.
+ */
+export function mayJudgeByAnswers({ rules }: InstanceSection, { results, dryRun }: Report): boolean {
+  const removes = ({ outcome, changes }: Result) =>
+    outcome === "deleted" || changes.some(({ to }) => to === undefined);
+  return !dryRun && !rules.some(({ rereads }) => rereads) && !results.some(removes);
+}
+
+/**
+ * `faults` are known from elsewhere: about whole kinds, or about writes, which a preview cannot foresee. A target that
+ * was written to is pending, unless all such were `seenRight`.
+ */
+export function tallyOf(
+  { report, held }: Passed,
+  faults: readonly Result[],
+  { seenRight = false } = {},
+): Tally {
   const holding = new Set(held.map(({ target }) => idOf(target)));
   const byTarget = new Map(report.results.map((result) => [idOf(result.target), result]));
   for (const fault of faults) {
@@ -61,7 +78,9 @@ export function tallyOf({ report, held }: Passed, faults: readonly Result[]): Ta
     if (problem || !holding.has(idOf(result.target))) return problem ? [problem] : [];
     return [{ is: "held", target: describe(result.target), message: "" }];
   });
-  const right = results.filter((result) => result.outcome === "unchanged" && !problemWith(result)).length;
+  const right = results.filter((result) =>
+    isWrite(result) ? seenRight : result.outcome === "unchanged" && !problemWith(result),
+  ).length;
   const targets = results.filter(({ target }) => target.name !== "*").length;
   return { targets, right, pending: results.length - right - problems.length, problems };
 }

@@ -19,7 +19,7 @@ export async function writePatch(job: Job, given: Prepared, attempt: Attempt): P
   const whole = !writesOf(rule).every(isMetadata);
   const stored = await sendEdits(job, prepared, live, plan.patch.edits, { whole });
   const changed = isChanged(live, stored, plan.changes, attempt);
-  await handBack(job, prepared, stored, whole);
+  await handBack(job, prepared, stored, attempt);
   if (prepared.planned.unfinished) throw new UnfinishedError("it was released, and is not yet set again");
   return changed ? "patched" : "unchanged";
 }
@@ -35,18 +35,22 @@ async function tracked(job: Job, prepared: Prepared): Promise<Prepared> {
 /** Each round is one request. A second follows if the note had to change, and more if others write in between. */
 const MOST_HAND_BACKS = 8;
 
-async function handBack(job: Job, prepared: Prepared, stored: KubeObject, whole: boolean): Promise<void> {
-  const { plan, intent, schema, through } = prepared;
+async function handBack(job: Job, prepared: Prepared, stored: KubeObject, attempt: Attempt): Promise<void> {
+  const { plan, intent, schema, through, rule } = prepared;
+  const whole = !writesOf(rule).every(isMetadata);
   let object: KubeObject | undefined = stored;
   for (let round = 1; object && object.metadata.uid === stored.metadata.uid; round++) {
     const edits = handBackEdits(object, intent.manager, plan.patch?.claims ?? [], schema);
     if (edits.length === 0) return;
     if (round > MOST_HAND_BACKS)
       throw new UnfinishedError("it kept changing while ownership was being handed back");
-    object = await sendEdits(job, prepared, object, edits, { whole }).catch((error: unknown) => {
+    try {
+      object = await sendEdits(job, prepared, object, edits, { whole });
+      attempt.answers.push(object);
+    } catch (error) {
       // Our own change wakes the object's controller, whose write often comes first.
       if (!hasStatus(error, 409) && !hasStatus(error, 404)) throw error;
-      return job.client.get({ ...through, metadataOnly: !whole }, stored.metadata);
-    });
+      object = await job.client.get({ ...through, metadataOnly: !whole }, stored.metadata);
+    }
   }
 }

@@ -78,7 +78,7 @@ it("follows a settings file", async () => {
   await expect.poll(() => cluster.labels(ns)).toMatchObject({ cost: "edited" });
 });
 
-it("invokes for the echo of its own write, and not for changes that no rule reads", async () => {
+it("invokes neither for the echo of a write that it saw to be right, nor for changes that no rule reads", async () => {
   const ns = await cluster.namespace();
   const set = await cluster.apply(podCliqueSet(ns, "set"));
   const running = await cluster.run();
@@ -103,7 +103,7 @@ it("invokes for the echo of its own write, and not for changes that no rule read
         .slice(2)
         .map(({ outcome }) => outcome),
     )
-    .toEqual(["patched", "unchanged"]);
+    .toEqual(["patched"]);
 
   for (const phase of ["Pending", "Running"]) {
     for (const object of [service, gang])
@@ -113,7 +113,7 @@ it("invokes for the echo of its own write, and not for changes that no rule read
   await cluster.patch(set, { spec: { replicas: 3 } });
   await cluster.patch(flagged(ns, true), { data: { unrelated: "x" } });
   await barrier();
-  expect([running.results(service).length, running.results(gang).length]).toEqual([4, 1]);
+  expect([running.results(service).length, running.results(gang).length]).toEqual([3, 1]);
 });
 
 /** A MiniService that a running product has swept. The proxy's record starts after that. */
@@ -204,14 +204,12 @@ it("retries a rejected target at the next resync", async () => {
 it("does not wait for the resync when new settings come just before their roles", async () => {
   const ns = await teamNamespace();
   const running = await cluster.run();
-  await expect
-    .poll(() => running.results(ns).map(({ outcome }) => outcome))
-    .toEqual(["patched", "unchanged"]);
+  await expect.poll(() => running.results(ns).map(({ outcome }) => outcome)).toEqual(["patched"]);
   cluster.proxy.fail((request) => isWrite(request) && request.path.endsWith(ns.metadata.name), 403);
   await cluster.configure(settings("2"));
   await expect
     .poll(() => running.results(ns).map(({ outcome }) => outcome))
-    .toEqual(["patched", "unchanged", "rejected", "patched", "unchanged"]);
+    .toEqual(["patched", "rejected", "patched"]);
 });
 
 it("reads a large sweep by the page, on pooled connections, and writes nothing once it has settled", async () => {

@@ -37,10 +37,10 @@ it("publishes a batch as several messages in one request, with the token that it
     },
   };
   const publish = () =>
-    pubSubSink({ api: new URL(url), project: "p", prefix: "q", cluster: "east", tokens }).publish(
-      "fn",
-      refs(600),
-    );
+    pubSubSink({ api: new URL(url), project: "p", prefix: "q", cluster: "east", tokens }).publish({
+      name: "fn",
+      targets: refs(600),
+    });
   await expect(publish()).rejects.toThrow("answered HTTP 401: expired");
   await expect(publish()).rejects.toThrow("confirmed no message");
   await publish();
@@ -56,9 +56,9 @@ it("posts a structured CloudEvent, reading the token file anew each time", async
   const { url, received } = await receiver([202], [202]);
   const file = scratchFile("token", "first\n");
   const sink = parseSink(`${url}/broker?to={function}`, file)("east");
-  expect(await sink.publish("fn", refs(1))).toEqual([]);
+  expect(await sink.publish({ name: "fn", targets: refs(1) })).toEqual([]);
   writeFileSync(file, "second\r\n");
-  await sink.publish("fn", refs(1));
+  await sink.publish({ name: "fn", targets: refs(1) });
   expect(received[1]).toMatchObject({
     url: "/broker?to=fn",
     headers: { authorization: "Bearer second", "content-type": "application/cloudevents+json" },
@@ -82,7 +82,7 @@ it("takes only success or a report of failures as an answer", async () => {
     [307],
     [200, { function: "another", results: [] }],
   );
-  const publish = () => parseSink(`${url}/{function}`)("east").publish("fn", refs(1));
+  const publish = () => parseSink(`${url}/{function}`)("east").publish({ name: "fn", targets: refs(1) });
   expect(await publish()).toEqual(results);
   for (const refusal of ["503: overloaded", "404", "307", "as another, not as fn"])
     await expect(publish()).rejects.toThrow(refusal);
