@@ -4,10 +4,12 @@ import { ANNOTATIONS } from "../../shared/kube/metadata-keys.js";
 import { describe, idOf, type KubeObject, nameFromKey, PAUSED, refTo } from "../../shared/kube/objects.js";
 import { pathsReadBy } from "../../shared/kube/selectors.js";
 import { isInterrupted } from "../../shared/merge/hand-back.js";
+import { notePath } from "../../shared/merge/note.js";
 import { isApplyOf, UNTRACKED } from "../../shared/merge/ownership.js";
+import { withValue } from "../../shared/merge/paths.js";
 import type { Rule, Source } from "../../shared/rules/rule.js";
 import { writesOf } from "../../shared/rules/scope.js";
-import { digestOfOwned } from "./digest.js";
+import { digestOf, digestOfOwned } from "./digest.js";
 import type { LoopLimit, Revert } from "./loops.js";
 import { MEMORY_MS, type Origins } from "./origins.js";
 import { Recent } from "./recent.js";
@@ -16,8 +18,9 @@ type Seen = {
   inputs: number;
   theirs: number;
   ours: number;
-  interrupted: boolean;
   undone?: number;
+  /** While a patch waits for its hand-back: the latest version. The digests beside it are from before the patch. */
+  interrupted?: { inputs: number; content: number };
 };
 
 /** What the index can tell from its own small record. `inputsMoved` is about anything that the rule reads, whoever owns it. */
@@ -80,10 +83,9 @@ export class Attribution {
   ): boolean {
     const { limit, origins } = this;
     if (!object) return limit.look(key, revert && { is: "rival", ...revert });
-    const ref = refTo(this.rule.target, object.metadata);
-    const [id, lastUid] = [idOf(ref), this.uids.get(key)];
+    const lastUid = this.uids.get(key);
     this.uids.set(key, object.metadata.uid);
-    origins.reach(id, this.settingsOrigin);
+    origins.reach(this.idOf(key), this.settingsOrigin);
     // Most targets are written once and then rest, which is not worth the digests.
     if (!lastUid && !revert && (gained || !inputsMoved) && !isInterrupted(object, this.manager))
       return gained || this.recentWriter(object) !== "another"
@@ -92,16 +94,40 @@ export class Attribution {
 
     const [before, now] = [this.targets.get(key), this.seen(object)];
     this.targets.set(key, now);
-    const moved = now.ours !== before?.ours;
     const remade = lastUid !== undefined && lastUid !== object.metadata.uid;
     if (remade && !object.metadata.managedFields?.some((entry) => origins.isOurs(entry)))
-      return this.fed(key, origins.fresh(), describe(ref));
-    // Between a patch and its hand-back, ownership says nothing about others.
-    if (now.interrupted || before?.interrupted || (gained && !revert)) {
-      if (before)
-        this.targets.set(key, now.interrupted ? { ...before, interrupted: true } : afterWrite(before, now));
-      return limit.wrote(key, { moved });
-    }
+      return this.fed(key, origins.fresh(), this.titleOf(key));
+    if (now.interrupted || before?.interrupted || (gained && !revert))
+      return this.aroundOurWrite(key, object, before, now);
+    return this.atRest(key, object, { before, now, revert, inputsMoved });
+  }
+
+  /** Between a patch and its hand-back, ownership says little about others. But a hand-back changes no value, only the note. */
+  private aroundOurWrite(key: string, object: KubeObject, before: Seen | undefined, now: Seen): boolean {
+    const last = before?.interrupted;
+    const edited =
+      last &&
+      now.inputs !== last.inputs &&
+      now.theirs !== before.theirs &&
+      this.contentOf(object) !== last.content &&
+      this.recentWriter(object) !== "us";
+    if (edited) return this.fed(key, this.origins.fresh(), this.titleOf(key));
+    if (before)
+      this.targets.set(
+        key,
+        now.interrupted ? { ...before, interrupted: now.interrupted } : afterWrite(before, now),
+      );
+    return this.limit.wrote(key, { moved: now.ours !== before?.ours });
+  }
+
+  /** With no write of ours under way, and nothing newly ours. */
+  private atRest(
+    key: string,
+    object: KubeObject,
+    { before, now, revert, inputsMoved }: { before?: Seen; now: Seen } & Omit<TargetChange, "gained">,
+  ): boolean {
+    const { limit, origins } = this;
+    const moved = now.ours !== before?.ours;
     const byOthers = before !== undefined && now.theirs !== before.theirs;
     const undone = revert ?? (byOthers && now.theirs === before.undone ? UNDONE : undefined);
     // A field that we released looks just like one that a rival deleted, but for the input that came before.
@@ -109,18 +135,19 @@ export class Attribution {
     // A webhook may stamp a field of another's during our write, so who wrote last counts for more than whose field it is.
     const writer = this.recentWriter(object);
     const input = before ? now.inputs !== before.inputs && writer !== "us" : inputsMoved;
-    if (input) return this.fed(key, origins.fresh(), describe(ref));
+    if (input) return this.fed(key, origins.fresh(), this.titleOf(key));
     const mayBeOurs = writer === "us" || writer === "either";
     if (byOthers) return mayBeOurs && limit.awaitsWrite(key) ? limit.wrote(key, { moved }) : limit.look(key);
     if (writer === "another") return limit.look(key);
     // Another of our functions may have written what this one reads.
-    if (!moved && inputsMoved && origins.of(id) > (this.answered.get(key) ?? 0))
-      return this.fed(key, origins.of(id), describe(ref));
+    const origin = origins.of(this.idOf(key));
+    if (!moved && inputsMoved && origin > (this.answered.get(key) ?? 0))
+      return this.fed(key, origin, this.titleOf(key));
     return limit.wrote(key, { moved });
   }
 
   private fed(key: string, origin: number, through: string): boolean {
-    this.origins.reach(idOf(refTo(this.rule.target, nameFromKey(key))), origin);
+    this.origins.reach(this.idOf(key), origin);
     if (origin <= (this.answered.get(key) ?? 0)) return this.limit.look(key, { is: "cycle", through });
     this.answered.set(key, origin);
     return this.limit.input(key, through);
@@ -129,12 +156,27 @@ export class Attribution {
   private seen(object: KubeObject): Seen {
     const { reads } = this.rule.target;
     const entries = (object.metadata.managedFields ?? []).filter((entry) => isApplyOf(entry, this.manager));
+    const inputs = this.origins.theirsIn(object, reads && [...reads, [...ANNOTATIONS, PAUSED]]);
     return {
-      inputs: this.origins.theirsIn(object, reads && [...reads, [...ANNOTATIONS, PAUSED]]),
+      inputs,
       theirs: this.origins.theirsIn(object, reads && [...reads, ...writesOf(this.rule)]),
       ours: digestOfOwned(object, entries, undefined),
-      interrupted: isInterrupted(object, this.manager),
+      interrupted: isInterrupted(object, this.manager)
+        ? { inputs, content: this.contentOf(object) }
+        : undefined,
     };
+  }
+
+  private contentOf(object: KubeObject): number {
+    return digestOf({ ...object, ...withValue(object, notePath(this.manager), "") }, this.rule.target);
+  }
+
+  private idOf(key: string): string {
+    return idOf(refTo(this.rule.target, nameFromKey(key)));
+  }
+
+  private titleOf(key: string): string {
+    return describe(refTo(this.rule.target, nameFromKey(key)));
   }
 
   /** Who wrote just now, as far as times in whole seconds show. */

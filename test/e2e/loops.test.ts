@@ -156,6 +156,28 @@ it("holds none of 40 quick edits, along a chain of functions or to a target that
   expect(running.stderr).not.toContain("backing off");
 });
 
+it("holds none of an owner's edits that each land between our patch and its hand-back", async () => {
+  const name = unique("overtaken");
+  const version = (edit) =>
+    workloadWith(name, { containers: [{ name: `v${edit}`, image: "example.com/main:1" }] });
+  await cluster.configure({ mine: {} });
+  const running = await cluster.run(functionsFlag({ mine: TOLERATING(name) }));
+  const isHandBack = ({ method, body }) =>
+    method === "PATCH" && Array.isArray(body) && body.every(({ path }) => path.startsWith("/metadata"));
+  for (let edit = 0; edit < 12; edit += 2) {
+    const race = cluster.proxy.beforeWrite(() => cluster.apply(version(edit + 1)), isHandBack);
+    await cluster.apply(version(edit));
+    await expect
+      .poll(async () => {
+        const { metadata, spec } = await cluster.get(version(0));
+        const interim = metadata.managedFields.some(({ manager }) => manager.endsWith("-patch"));
+        return [race.left, interim, spec.template.spec.containers[0].env?.[0].value];
+      })
+      .toEqual([0, false, `v${edit + 1}`]);
+  }
+  expect(running.stderr).not.toContain("backing off");
+});
+
 it("holds none of an object's successors under the same name", async () => {
   const map = configMap(await cluster.namespace({ labels: { cost: "1" } }), "again", {});
   const rule = {
