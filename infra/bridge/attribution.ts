@@ -32,6 +32,8 @@ const JUST_NOW_MS = 2500;
 export class Attribution {
   private readonly targets = new Recent<Seen>(MEMORY_MS);
   private readonly uids = new Recent<string | undefined>(MEMORY_MS);
+  /** The content of each target whose first write waits for its hand-back. */
+  private readonly firstPatches = new Recent<number | undefined>(MEMORY_MS);
   private readonly sources = new Recent<number>(MEMORY_MS);
   /** The latest origin that each target has been looked at for. */
   private readonly answered = new Recent<number>(MEMORY_MS);
@@ -87,10 +89,21 @@ export class Attribution {
     this.uids.set(key, object.metadata.uid);
     origins.reach(this.idOf(key), this.settingsOrigin);
     // Most targets are written once and then rest, which is not worth the digests.
-    if (!lastUid && !revert && (gained || !inputsMoved) && !isInterrupted(object, this.manager))
+    const isOurWork = gained || object.metadata.managedFields?.every((entry) => origins.isOurs(entry));
+    if (!lastUid && !revert && (isOurWork || !inputsMoved)) {
+      if (isInterrupted(object, this.manager)) this.firstPatches.set(key, this.contentOf(object));
       return gained || this.recentWriter(object) !== "another"
         ? limit.wrote(key, { moved: true })
         : limit.look(key);
+    }
+    const patched = this.firstPatches.get(key);
+    if (patched !== undefined) {
+      this.firstPatches.set(key, undefined);
+      const isHandBack = patched === this.contentOf(object);
+      return isHandBack
+        ? limit.wrote(key, { moved: true })
+        : this.fed(key, origins.fresh(), this.titleOf(key));
+    }
 
     const [before, now] = [this.targets.get(key), this.seen(object)];
     this.targets.set(key, now);
@@ -168,7 +181,7 @@ export class Attribution {
   }
 
   private contentOf(object: KubeObject): number {
-    return digestOf({ ...object, ...withValue(object, notePath(this.manager), "") }, this.rule.target);
+    return digestOf({ ...object, ...withValue(object, notePath(this.manager), undefined) }, this.rule.target);
   }
 
   private idOf(key: string): string {

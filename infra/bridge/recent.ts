@@ -8,7 +8,7 @@ export class Recent<V> {
   constructor(private readonly lifeMs: number) {}
 
   get(key: string): V | undefined {
-    return this.young.get(key) ?? this.old.get(key);
+    return (this.young.has(key) ? this.young : this.old).get(key);
   }
 
   set(key: string, value: V): void {

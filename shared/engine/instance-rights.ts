@@ -27,7 +27,7 @@ export async function readingFaults(client: KubeClient, rules: readonly Rule[]):
 }
 
 async function tryToFollow(client: KubeClient, collection: Collection): Promise<void> {
-  const { resourceVersion } = await client.page(collection, 1);
+  const { resourceVersion } = await client.cachedPage(collection, 1);
   const aborter = new AbortController();
   const opened = () => aborter.abort();
   await client
@@ -41,7 +41,7 @@ async function tryToFollow(client: KubeClient, collection: Collection): Promise<
 export async function listable(client: KubeClient, footprints: readonly Footprint[]): Promise<Footprint[]> {
   const found = await pLimit(8).map(footprints, ({ apiVersion, kind, namespace, names }) =>
     retrying(() =>
-      client.page({ apiVersion, kind, namespace, name: names?.[0], metadataOnly: true }, 1),
+      client.cachedPage({ apiVersion, kind, namespace, name: names?.[0], metadataOnly: true }, 1),
     ).catch((error: unknown) => {
       if (isTransient(error)) throw error;
     }),

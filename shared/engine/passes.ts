@@ -5,13 +5,13 @@ import { UnknownKindError } from "../kube/errors.js";
 import { keyOf, nameFromKey, type Ref, refTo } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import type { Rule } from "../rules/rule.js";
-import { collectionsOf, declares } from "../rules/scope.js";
+import { collectionsOf, declares, plannedTarget } from "../rules/scope.js";
 import { messageOf } from "../support/errors.js";
 import { type Batch, startBatch } from "./batch.js";
 import type { Job } from "./job.js";
 import type { Reader } from "./reader.js";
 import { type Findings, type Outcome, type Result, type Trouble, untouched } from "./report.js";
-import { everyTarget, targetsAffectedBy } from "./targets.js";
+import { everyTarget, type Targets, targetsAffectedBy } from "./targets.js";
 
 export function notOurs(ref: Ref): Result {
   return untouched(ref, "skipped", "no rule of this function declares it");
@@ -68,9 +68,9 @@ export async function followRules(
       changed === "all"
         ? everyTarget(rule, job.newReader())
         : targetsAffectedBy([...changed, ...targets], rule, job.newReader());
-    const keys = await retrying(find, job.deadline).catch((error: unknown) => {
+    const { keys, absent } = await retrying(find, job.deadline).catch((error: unknown): Targets => {
       troubles.push({ kind: rule.target, error });
-      return [];
+      return { keys: [] };
     });
     const found = targets.length + new Set(keys).size;
     for (const part of inBatches(job, rule, keys, BATCH_SIZE)) {
@@ -82,13 +82,24 @@ export async function followRules(
         started.push(part.map((ref) => untouched(ref, outcome, reason)));
         continue;
       }
-      const batch = startBatch(job, rule, part, job.newReader());
+      const batch = startBatch(job, rule, part, knowingAbsent(job.newReader(), rule, absent));
       started.push(batch.results);
       await batch.quiet;
     }
   }
   const results = (await Promise.all(started)).flat();
   return { results, troubles: [...(await unknownSources(job, { results, troubles })), ...troubles] };
+}
+
+/** Proving an absence again takes a list of the whole kind. If the object has come since, its create fails and is read afresh. */
+function knowingAbsent(reader: Reader, rule: Rule, absent = new Set<string>()): Reader {
+  return {
+    get: (watch, name) =>
+      watch === plannedTarget(rule) && absent.has(keyOf(name))
+        ? Promise.resolve(undefined)
+        : reader.get(watch, name),
+    list: (watch) => reader.list(watch),
+  };
 }
 
 /** A misspelled kind is nobody's parent, so no target would ever read it and say so. */

@@ -20,6 +20,9 @@ export type Prepared = {
   schema?: Schema;
 };
 
+/** Rules whose plans have needed the schema. Their other targets most likely will, so no guess is tried first. */
+const needingSchema = new WeakSet<Rule>();
+
 export async function prepare(
   { client }: Job,
   rule: Rule,
@@ -40,7 +43,7 @@ export async function prepare(
 
   let [planned, schema]: [Planned?, Schema?] = [];
   try {
-    planned = planWith();
+    if (!needingSchema.has(rule)) planned = planWith();
   } catch (error) {
     // It may be the guess that is wrong.
     if (onlyMetadata) throw error;
@@ -48,6 +51,7 @@ export async function prepare(
   if (!planned || (planned.needsSchema && !onlyMetadata)) {
     schema = await client.schemas.of(target);
     planned = planWith(schema);
+    needingSchema.add(rule);
   }
   checkCoverage(rule, live, intent, planned.leaves);
   if (through.apiVersion !== preferred) {

@@ -1,18 +1,24 @@
 /** Finds a rule's targets when the caller did not name them. */
 
-import { keyOf, type Ref } from "../kube/objects.js";
+import { keyOf, nameFromKey, type Ref } from "../kube/objects.js";
 import { feedsEveryTarget, isJoined, Routes } from "../rules/routes.js";
 import type { Rule } from "../rules/rule.js";
-import { declares } from "../rules/scope.js";
+import { declares, inScope } from "../rules/scope.js";
 import type { Reader } from "./reader.js";
 
-export async function everyTarget(rule: Rule, reader: Reader): Promise<string[]> {
+/** Those that are `absent` were not in a list of all the rule's targets. */
+export type Targets = { keys: string[]; absent?: Set<string> };
+
+export async function everyTarget(rule: Rule, reader: Reader): Promise<Targets> {
   const routes = new Routes(rule);
-  const keys: string[] = [];
-  for await (const target of reader.list({ ...rule.target, reads: [] }))
-    if (rule.concerns?.(target) ?? true) keys.push(keyOf(target.metadata));
   await learnImplied(routes, rule, reader);
-  return [...keys, ...routes.promised];
+  const keys = routes.promised;
+  const absent = new Set(keys.filter((key) => inScope(rule.target, nameFromKey(key))));
+  for await (const target of reader.list({ ...rule.target, reads: [] })) {
+    absent.delete(keyOf(target.metadata));
+    if (rule.concerns?.(target) ?? true) keys.push(keyOf(target.metadata));
+  }
+  return { keys, absent };
 }
 
 async function learnImplied(routes: Routes, { sources = [] }: Rule, reader: Reader): Promise<void> {
@@ -23,7 +29,7 @@ async function learnImplied(routes: Routes, { sources = [] }: Rule, reader: Read
 }
 
 /** The changed objects that are the rule's targets, and the targets that the others feed. */
-export async function targetsAffectedBy(changed: Ref[], rule: Rule, reader: Reader): Promise<string[]> {
+export async function targetsAffectedBy(changed: Ref[], rule: Rule, reader: Reader): Promise<Targets> {
   const touched = (rule.sources ?? []).flatMap((source, position) =>
     changed.filter((ref) => declares(source, ref)).map((ref) => ({ source, position, ref })),
   );
@@ -48,8 +54,8 @@ export async function targetsAffectedBy(changed: Ref[], rule: Rule, reader: Read
     ),
   );
   const own = changed.filter((ref) => declares(rule.target, ref)).map(keyOf);
-  return [
-    ...own,
-    ...(reaches.includes("every") ? await everyTarget(rule, reader) : [...unplaced, ...reaches.flat()]),
-  ];
+  const fed = reaches.includes("every")
+    ? await everyTarget(rule, reader)
+    : { keys: [...unplaced, ...reaches.flat()] };
+  return { ...fed, keys: [...own, ...fed.keys] };
 }

@@ -45,7 +45,8 @@ async function handBack(job: Job, prepared: Prepared, stored: KubeObject, attemp
     if (round > MOST_HAND_BACKS)
       throw new UnfinishedError("it kept changing while ownership was being handed back");
     try {
-      object = await sendEdits(job, prepared, object, edits, { whole });
+      const { metadata }: KubeObject = await sendEdits(job, prepared, object, edits, {});
+      object = { ...object, metadata };
       attempt.answers.push(object);
     } catch (error) {
       // Our own change wakes the object's controller, whose write often comes first.

@@ -83,14 +83,22 @@ export class KubeClient {
     return this.list(collection, { limit, continue: next });
   }
 
+  /** A first page from the server's cache, which costs it far less and may be a little behind. */
+  cachedPage<T>(collection: Collection<T>, limit: number): Promise<Page<T>> {
+    return this.list(collection, { limit, ...ANY_VERSION }).catch((error: unknown) => {
+      // A cache that is still filling refuses a list by name.
+      if (!collection.name || !hasStatus(error, 429)) throw error;
+      return this.page(collection, limit);
+    });
+  }
+
   /** How many such objects fit in a page, which is infinite until some have proved large. */
   pageSizeOf(collection: Collection): number {
     return this.fitting.get(sizeKeyOf(collection)) ?? Infinity;
   }
 
-  /** With `mayLag`, the server answers from its cache, which costs it far less and may be a little behind. */
   async *pages<T>(collection: Collection<T>, { mayLag = false } = {}): AsyncGenerator<Page<T>> {
-    let page = await this.list(collection, { limit: PAGE_SIZE, ...(mayLag && ANY_VERSION) });
+    let page = await (mayLag ? this.cachedPage(collection, PAGE_SIZE) : this.page(collection, PAGE_SIZE));
     yield page;
     while (page.next) {
       page = await this.page(collection, PAGE_SIZE, page.next);
@@ -118,7 +126,8 @@ export class KubeClient {
         ...control,
       })) {
         const event: WatchEvent = JSON.parse(line);
-        yield event.type === "ERROR" ? event : { ...event, object: identified(event.object, collection) };
+        if (event.type !== "ERROR") identified(event.object, collection);
+        yield event;
       }
     } catch (error) {
       rethrow(error, collection);
@@ -129,13 +138,13 @@ export class KubeClient {
   async apply(
     kind: Kind,
     object: KubeObject,
-    { whole, ...query }: WriteOptions & { force?: boolean },
+    { whole, fieldManager, dryRun, force }: WriteOptions & { force?: boolean },
   ): Promise<{ created: boolean; object: KubeObject }> {
     const { status, body } = await this.callOn<KubeObject>("apply", kind, object.metadata, {
       method: "PATCH",
       contentType: "application/apply-patch+yaml",
-      accept: acceptFor({ ...kind, metadataOnly: !whole }),
-      query,
+      accept: acceptFor({ metadataOnly: !whole }),
+      query: { dryRun, fieldManager, force },
       body: object,
     });
     return { created: status === 201, object: identified(body, kind) };
@@ -146,15 +155,15 @@ export class KubeClient {
     kind: Kind,
     name: Name,
     patch: Fields | PatchOperation[],
-    { whole, subresource, ...query }: WriteOptions & { subresource?: "status" },
+    { whole, fieldManager, dryRun, subresource }: WriteOptions & { subresource?: "status" },
   ): Promise<KubeObject> {
     const isJsonPatch = Array.isArray(patch);
     const { body } = await this.callOn<KubeObject>("patch", kind, name, {
       method: "PATCH",
       contentType: `application/${isJsonPatch ? "json" : "merge"}-patch+json`,
-      accept: acceptFor({ ...kind, metadataOnly: !whole }),
+      accept: acceptFor({ metadataOnly: !whole }),
       // Otherwise a misspelled field would be dropped in silence, where an apply refuses it.
-      query: { ...query, fieldValidation: isJsonPatch ? "Strict" : undefined },
+      query: { dryRun, fieldManager, fieldValidation: isJsonPatch ? "Strict" : undefined },
       body: patch,
       subresource,
     });
@@ -210,7 +219,7 @@ export class KubeClient {
     verb: string,
     kind: Kind,
     name: Name,
-    { subresource, ...call }: Partial<ApiCall> & { subresource?: string },
+    { subresource, method, accept, contentType, query, body }: Partial<ApiCall> & { subresource?: string },
   ) {
     if (!isPathSegment(name.name))
       throw new InputError(`${quoted(name.name)} is not a valid ${kind.kind} name`);
@@ -219,9 +228,20 @@ export class KubeClient {
       throw new InputError(`${object} needs a namespace`);
     }
     const path = `${await this.pathTo(kind, name.namespace)}/${encodeURIComponent(name.name)}${subresource ? `/${subresource}` : ""}`;
-    const as = this.userFor(kind, call.method ? undefined : name.name);
+    const as = this.userFor(kind, method ? undefined : name.name);
+    const aboutSecret = sameKind(kind, SECRET);
     return this.transport
-      .call<T>({ ...call, doing: `${verb} ${object}`, path, as, aboutSecret: sameKind(kind, SECRET) })
+      .call<T>({
+        doing: `${verb} ${object}`,
+        method,
+        path,
+        query,
+        accept,
+        contentType,
+        body,
+        as,
+        aboutSecret,
+      })
       .catch((error: unknown) => rethrow(error, kind));
   }
 
@@ -256,7 +276,7 @@ function sizeKeyOf({ apiVersion, kind, name }: Collection): string {
   return `${apiVersion} ${kind} ${name}`;
 }
 
-function acceptFor({ metadataOnly }: View, suffix = ""): string | undefined {
+function acceptFor({ metadataOnly }: Pick<View, "metadataOnly">, suffix = ""): string | undefined {
   if (!metadataOnly) return undefined;
   return `application/json;as=PartialObjectMetadata${suffix};g=meta.k8s.io;v=v1,application/json`;
 }

@@ -1,5 +1,6 @@
 import type { Agent, OutgoingHttpHeaders } from "node:http";
-import type { RequestOptions } from "node:https";
+import { type AgentOptions, Agent as HttpsAgent, type RequestOptions } from "node:https";
+import { createSecureContext } from "node:tls";
 import { InputError, messageOf } from "../support/errors.js";
 import { ConnectionError } from "./errors.js";
 import { type ClusterOptions, type Kubeconfig, loadKubeconfig, stampOf } from "./kubeconfig.js";
@@ -32,6 +33,16 @@ const AS_GO = { allowPartialTrustChain: true };
 
 /** Idle sockets close before a load balancer would drop them unannounced. */
 export const POOL = { keepAlive: true, maxFreeSockets: 128, timeout: 30_000 };
+
+/** An agent copies its options, and spells out its certificates, for each request. A ready context spares it that. */
+function pooled({ ca, cert, key, ...options }: AgentOptions): AgentOptions {
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  return {
+    ...Object.fromEntries(given),
+    ...POOL,
+    secureContext: createSecureContext({ ca, cert, key, ...AS_GO }),
+  };
+}
 
 export function drain(agent: Agent): void {
   agent.maxFreeSockets = 0;
@@ -114,7 +125,8 @@ export class KubeconfigCredentials implements Credentials {
     if (this.pool?.identity !== identity) {
       // client-node's agent carries the TLS and proxy settings, but keeps no connection open.
       const agent = Object.assign(options.agent, POOL);
-      if ("options" in agent) Object.assign(agent.options ?? {}, POOL, AS_GO);
+      if (agent instanceof HttpsAgent) agent.options = pooled(agent.options);
+      else if ("options" in agent) Object.assign(agent.options ?? {}, POOL, AS_GO);
       this.close();
       this.pool = { identity, agent };
     }

@@ -45,8 +45,7 @@ export async function listAndWatch(
 
   async function list(): Promise<string> {
     let listVersion = "";
-    // A server whose cache is still filling would refuse a list by name.
-    const mayLag = lists++ === 0 && !current && !collection.name;
+    const mayLag = lists++ === 0 && !current;
     follower.listing();
     for await (const page of client.pages(collection, { mayLag })) {
       signal.throwIfAborted();
@@ -127,5 +126,5 @@ export function followObject(
     changed: (object, deleted) => seen(deleted ? undefined : object, false),
     failed,
   };
-  return listAndWatch(client, one, follower, options);
+  return listAndWatch(client, one, follower, { ...options, current: true });
 }

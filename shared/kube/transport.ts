@@ -1,4 +1,4 @@
-import type { IncomingMessage } from "node:http";
+import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { isFields } from "../merge/paths.js";
 import { escaped } from "../support/display.js";
 import { messageOf } from "../support/errors.js";
@@ -114,14 +114,7 @@ export class Transport {
       method: call.method,
       path: `${access.server.pathname.replace(/\/$/, "")}${call.path}${query && `?${query}`}`,
       agent: access.agent,
-      headers: {
-        ...access.headers,
-        "user-agent": "kubegraft",
-        ...(call.as ? { "impersonate-user": call.as } : access.impersonation),
-        accept: call.accept ?? "application/json",
-        ...(call.etag && { "if-none-match": call.etag }),
-        ...(call.body !== undefined && { "content-type": call.contentType ?? "application/json" }),
-      },
+      headers: headersFor(access, call),
       body: call.body === undefined ? undefined : encode(call.body),
       idleMs: call.idleMs ?? ((call.method ?? "GET") === "GET" ? IDLE_MS : WRITE_IDLE_MS),
       signal: call.signal,
@@ -133,6 +126,16 @@ export class Transport {
     const body = await bodyOf(response).catch((cause: unknown) => broken(access, cause));
     throw new ApiError(call.doing, response.statusCode ?? 0, body, retryAfterOf(response), call);
   }
+}
+
+function headersFor({ headers: own, impersonation }: Access, call: ApiCall): OutgoingHttpHeaders {
+  const headers: OutgoingHttpHeaders = {
+    "user-agent": "kubegraft",
+    accept: call.accept ?? "application/json",
+  };
+  if (call.etag) headers["if-none-match"] = call.etag;
+  if (call.body !== undefined) headers["content-type"] = call.contentType ?? "application/json";
+  return Object.assign(headers, own, call.as ? { "impersonate-user": call.as } : impersonation);
 }
 
 function broken({ server }: Access, cause: unknown): never {

@@ -98,13 +98,21 @@ export function emptyNote(): Note {
   return { added: [], displaced: [], borrowed: [] };
 }
 
+/** Several steps read one object's note in a row. */
+let lastRead: { text: string; note?: z.infer<typeof noteSchema> } | undefined;
+
+function parsed(text: string) {
+  if (lastRead?.text !== text) lastRead = { text, note: noteSchema.safeParse(jsonIn(text)).data };
+  return lastRead.note;
+}
+
 /** One that was copied from another object, or that another manager wrote, is empty. */
 export function readNote(live: Managed, manager: string, reach?: readonly Path[]): Note {
   const at = notePath(manager);
   const text = valueAt(live, at);
   if (typeof text !== "string") return emptyNote();
   const writers = otherOwners(live, at, manager);
-  const note = noteSchema.safeParse(jsonIn(text)).data;
+  const note = parsed(text);
   const forged = writers.some((name) => name !== UNTRACKED && name !== interimManager(manager));
   if (!note || forged) return emptyNote();
   const mark = note.created?.as === placeOf(live) ? { created: note.created } : {};

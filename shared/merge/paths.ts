@@ -1,5 +1,6 @@
 import { escaped } from "../support/display.js";
 import { formatKeys } from "../support/key-path.js";
+import { onceFor } from "../support/memo.js";
 
 /** One item of a keyed list or a set, named as `managedFields` names it: `k:{"name":"web"}` or `v:"a"`. */
 export type ItemStep = { readonly item: string };
@@ -60,12 +61,12 @@ export function isItemText(item: string): boolean {
 }
 
 /** A test for the items that `step` names. */
-export function isNamedBy(step: ItemStep): (item: unknown) => boolean {
+export const isNamedBy = onceFor((step: ItemStep): ((item: unknown) => boolean) => {
   const identity = identityOf(step);
   if (!step.item.startsWith("k:") || !isFields(identity)) return (item) => sameValue(identity, item);
   const keys = Object.entries(identity);
   return (item) => keys.length > 0 && keys.every(([key, value]) => sameValue(fieldOf(item, key), value));
-}
+});
 
 /** Of several items with one key, the last is the one that counts. */
 export function childAt(value: unknown, step: Step): unknown {
@@ -97,8 +98,10 @@ function replaced(value: unknown, [step, ...rest]: Path, next: unknown): unknown
   if (old === undefined && next === undefined) return value;
   const child = replaced(old, rest, next);
   if (typeof step === "string") {
-    const { [step]: _, ...others } = isFields(value) ? value : {};
-    return child === undefined ? others : { ...others, [step]: child };
+    const fields = isFields(value) ? value : {};
+    if (child !== undefined) return { ...fields, [step]: child };
+    const { [step]: _, ...others } = fields;
+    return others;
   }
   const items: unknown[] = Array.isArray(value) ? value : [];
   if (old === undefined) return [...items, child];
@@ -121,11 +124,15 @@ export function isEmptyMap(value: unknown): boolean {
 }
 
 export function sameValue(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
   if (Array.isArray(a) && Array.isArray(b)) {
     return a.length === b.length && a.every((item, index) => sameValue(item, b[index]));
   }
-  if (!isFields(a) || !isFields(b)) return a === b;
-  return Object.keys({ ...a, ...b }).every((key) => sameValue(fieldOf(a, key), fieldOf(b, key)));
+  if (!isFields(a) || !isFields(b)) return false;
+  return (
+    Object.keys(a).every((key) => sameValue(a[key], fieldOf(b, key))) &&
+    Object.keys(b).every((key) => Object.hasOwn(a, key) || b[key] === undefined)
+  );
 }
 
 /** Whether `path` is `prefix` or lies under it. */

@@ -2,8 +2,10 @@
 export function onceFor<K extends object, V>(derive: (key: K) => V): (key: K) => V {
   const known = new WeakMap<K, { value: V }>();
   return (key) => {
-    const entry = known.get(key) ?? { value: derive(key) };
-    known.set(key, entry);
-    return entry.value;
+    const entry = known.get(key);
+    if (entry) return entry.value;
+    const value = derive(key);
+    known.set(key, { value });
+    return value;
   };
 }

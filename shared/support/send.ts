@@ -1,7 +1,9 @@
 import http, { type IncomingMessage, type RequestOptions } from "node:http";
 import https from "node:https";
+import { urlToHttpOptions } from "node:url";
 import { MIB } from "./files.js";
 import { jsonIn } from "./json.js";
+import { onceFor } from "./memo.js";
 
 export type Outgoing = Pick<RequestOptions, "method" | "headers" | "agent" | "signal" | "path"> & {
   body?: string;
@@ -9,11 +11,17 @@ export type Outgoing = Pick<RequestOptions, "method" | "headers" | "agent" | "si
   idleMs: number;
 };
 
+/** Node copies a request's options several times over, so it gets no more than it needs. */
+const partsOf = onceFor(urlToHttpOptions);
+
 /** Resolves at the answer's headers. Redirects are not followed, so credentials go only where they were aimed. */
-export function send(url: URL, { body, idleMs, ...options }: Outgoing): Promise<IncomingMessage> {
+export function send(url: URL, outgoing: Outgoing): Promise<IncomingMessage> {
+  const { protocol, hostname, port, auth, path: own } = partsOf(url);
+  const { method, path = own, headers, agent, signal, body, idleMs } = outgoing;
+  const options = { protocol, hostname, port, auth, method, path, headers, agent, signal, timeout: idleMs };
   return new Promise((resolve, reject) => {
     let answer: IncomingMessage | undefined;
-    const request = (url.protocol === "https:" ? https : http).request(url, { ...options, timeout: idleMs });
+    const request = (protocol === "https:" ? https : http).request(options);
     request.on("response", (response) => {
       answer = response;
       resolve(response);

@@ -261,7 +261,7 @@ describe.runIf(available("kube-controller-manager", existsSync(CONTROLLERS)))(
       startControllers();
       const running = await cluster.run(["--kubeconfig", await kubeconfigOf(cluster, "kubegraft")]);
       await running.prints(
-        /unchanged: the label canary is left as it is, since its controller's selector reads it/,
+        /patched: .*; the label canary is left as it is, since its controller's selector reads it/,
       );
       expect((await cluster.list({ ...pods, namespace: ns })).map(({ metadata }) => metadata.labels)).toEqual(
         [{ app: "web", cost: "1" }],
