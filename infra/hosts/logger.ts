@@ -1,5 +1,4 @@
 import picocolors from "picocolors";
-import { pino } from "pino";
 import { printable } from "../../shared/support/display.js";
 import { InputError } from "../../shared/support/errors.js";
 import { LEVELS, type Logger } from "../../shared/support/log.js";
@@ -15,22 +14,25 @@ export function coloursFor(stream: { isTTY?: boolean }) {
  */
 export function createLogger({ mayJoinLines = true } = {}): Logger {
   const level = process.env.KUBEGRAFT_LOG_LEVEL || "info";
-  if (!LEVELS.some((known) => known === level)) {
+  const lowest = LEVELS.map(String).indexOf(level);
+  if (lowest < 0) {
     throw new InputError(`KUBEGRAFT_LOG_LEVEL must be one of ${LEVELS.join(", ")}, not "${level}"`);
   }
-  const render = process.stderr.isTTY ? forTerminal : printable;
+  const render = process.stderr.isTTY ? forTerminal : (entry: Entry) => printable(JSON.stringify(entry));
   const write = mayJoinLines ? writeSoon : (text: string) => process.stderr.write(text);
-  return pino(
-    {
-      level,
-      base: null,
-      messageKey: "message",
-      timestamp: pino.stdTimeFunctions.isoTime,
-      formatters: { level: (label) => ({ severity: label === "warn" ? "WARNING" : label.toUpperCase() }) },
-    },
-    { write: (line) => write(`${render(line.trimEnd())}\n`) },
-  );
+  const at = (level: keyof Logger, severity: string) => (fields: object, message: string) => {
+    if (LEVELS.indexOf(level) >= lowest)
+      write(`${render({ severity, time: new Date().toISOString(), ...fields, message })}\n`);
+  };
+  return {
+    debug: at("debug", "DEBUG"),
+    info: at("info", "INFO"),
+    warn: at("warn", "WARNING"),
+    error: at("error", "ERROR"),
+  };
 }
+
+type Entry = { severity: string; time: string; function?: string; message: string };
 
 let unwritten = "";
 
@@ -45,9 +47,8 @@ function writeSoon(text: string): void {
   unwritten += text;
 }
 
-function forTerminal(line: string): string {
-  const entry: Record<string, string> = JSON.parse(line);
-  const { time = "", severity = "", message = "" } = entry;
+function forTerminal(entry: Entry): string {
+  const { time, severity, message } = entry;
   const colours = coloursFor(process.stderr);
   const paint = severity === "ERROR" ? colours.red : severity === "WARNING" ? colours.yellow : colours.dim;
   const origin = entry.function ? `${entry.function}: ` : "";

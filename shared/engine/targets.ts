@@ -11,14 +11,20 @@ export type Targets = { keys: string[]; absent?: Set<string> };
 
 export async function everyTarget(rule: Rule, reader: Reader): Promise<Targets> {
   const routes = new Routes(rule);
-  await learnImplied(routes, rule, reader);
-  const keys = routes.promised;
-  const absent = new Set(keys.filter((key) => inScope(rule.target, nameFromKey(key))));
-  for await (const target of reader.list({ ...rule.target, reads: [] })) {
-    absent.delete(keyOf(target.metadata));
-    if (rule.concerns?.(target) ?? true) keys.push(keyOf(target.metadata));
-  }
-  return { keys, absent };
+  const [listed] = await Promise.all([existingTargets(rule, reader), learnImplied(routes, rule, reader)]);
+  const { promised } = routes;
+  return {
+    keys: [...listed].flatMap(([key, concerned]) => (concerned ? key : [])).concat(promised),
+    absent: new Set(promised.filter((key) => !listed.has(key) && inScope(rule.target, nameFromKey(key)))),
+  };
+}
+
+/** For each, whether the rule is concerned with it. */
+async function existingTargets(rule: Rule, reader: Reader): Promise<Map<string, boolean>> {
+  const listed = new Map<string, boolean>();
+  for await (const target of reader.list({ ...rule.target, reads: [] }))
+    listed.set(keyOf(target.metadata), rule.concerns?.(target) ?? true);
+  return listed;
 }
 
 async function learnImplied(routes: Routes, { sources = [] }: Rule, reader: Reader): Promise<void> {
