@@ -5,7 +5,7 @@ import type { Plugin } from "esbuild";
 import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
 import manifest from "../../package.json" with { type: "json" };
 import { bundle, FRAMEWORK, GOOGLE_AUTH, LIGHT_YAML } from "../cli/folders/bundle.js";
-import { buildFolder, FOLDER_OPTIONS, LOCK } from "../cli/folders/function-folder.js";
+import { buildFolder, FOLDER_OPTIONS, LOCK, MAIN } from "../cli/folders/function-folder.js";
 import { writeLicences } from "../cli/folders/licences.js";
 import { slimClient } from "./slim-client.js";
 
@@ -33,6 +33,7 @@ export async function buildKitAndFunctions(): Promise<void> {
     ...ON_DEMAND.map(({ entry, file }) =>
       bundle({ ...FOLDER_OPTIONS, ...options, entryPoints: [entry], outfile: `${COMMON}/${file}` }),
     ),
+    bundle({ format: "cjs", entryPoints: ["infra/hosts/folder-main.ts"], outfile: `${COMMON}/${MAIN}` }),
     bundle({
       ...options,
       external: FOLDER_OPTIONS.external,

@@ -55,7 +55,7 @@ data "archive_file" "source" {
   type        = "zip"
   source_dir  = local.folders[each.key]
   output_path = "${path.root}/.terraform/${var.name_prefix}/${each.key}.zip"
-  excludes    = ["node_modules", "node_modules/**"]
+  excludes    = ["node_modules", "node_modules/**", ".compiled", ".compiled/**"]
 }
 
 # The hash in the name is what makes new code redeploy.

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { request } from "node:http";
 import { resolve } from "node:path";
@@ -53,6 +54,8 @@ export async function coldStart(cluster, names) {
     } = name === "graft"
       ? await oneGraft(cluster)
       : await prepare(cluster, admits ? "tls-config" : name, TARGETS);
+    // As its install does, wherever it is deployed.
+    execFileSync("npm", ["run", "postinstall"], { cwd: `dist/functions/${name}` });
     const body = admits ? review : JSON.stringify({ targets: [refOf(wrong(0))], instance });
     const [empty, oneRead, ours] = await alternate(
       [

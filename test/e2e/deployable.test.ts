@@ -1,5 +1,6 @@
-import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import { Agent } from "node:https";
+import { resolve } from "node:path";
 import { afterEach, beforeAll, describe, expect, it, vi } from "vitest";
 import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
 import { credentialsFor, endpointCredentials } from "../../infra/hosts/cluster-access.js";
@@ -36,7 +37,7 @@ it.each([...FUNCTIONS, ...ADMISSIONS].map(({ name }) => name))(
         (each) => JSON.parse(readFileSync(`${root}/node_modules/${each}/package.json`)).version,
       );
     expect(versionsIn(folder)).toEqual(versionsIn("."));
-    const code = readFileSync(`${folder}/index.cjs`, "utf8");
+    const code = readFileSync(`${folder}/function.cjs`, "utf8");
     expect(FUNCTIONS.map((each) => each.name).filter((each) => code.includes(`name:"${each}"`))).toEqual([
       name === "tls-inject" ? "tls-config" : name,
     ]);
@@ -53,6 +54,37 @@ it.each([...FUNCTIONS, ...ADMISSIONS].map(({ name }) => name))(
     expect(body.results?.filter(({ outcome }) => outcome === "rejected") ?? []).toEqual([]);
   },
 );
+
+it("starts from the compiled form that its install made, and never from one of other code, or one cut short", async () => {
+  const folder = scratchFolder();
+  cpSync("dist/functions/namespace-metadata", folder, { recursive: true });
+  symlinkSync(resolve("node_modules"), `${folder}/node_modules`);
+  await npm(["run", "postinstall"], folder);
+  // Says whether V8 took the compiled form.
+  const spy = scratchFile(
+    "spy.cjs",
+    `const vm = require("node:vm");
+    vm.Script = class extends vm.Script {
+      runInThisContext() { console.log("taken: " + (this.cachedDataRejected === false)); return super.runInThisContext(); }
+    };`,
+  );
+  async function started() {
+    const env = { KUBECONFIG: cluster.kubeconfig, NODE_OPTIONS: `--require ${spy}` };
+    const { url, stdout } = await deploy("namespace-metadata", env, { folder });
+    return [/taken: \w+/.exec(stdout)[0], (await (await fetch(url)).json()).error];
+  }
+  expect(await started()).toEqual(["taken: true", "send the payload with POST"]);
+
+  const bundle = `${folder}/function.cjs`;
+  writeFileSync(bundle, readFileSync(bundle, "utf8").replace("send the payload", "SEND THE PAYLOAD"));
+  expect(await started()).toEqual(["taken: false", "SEND THE PAYLOAD with POST"]);
+
+  await npm(["run", "postinstall"], folder);
+  const [file, ...stale] = readdirSync(`${folder}/.compiled`);
+  expect(stale).toEqual([]);
+  truncateSync(`${folder}/.compiled/${file}`, 100_000);
+  expect(await started()).toEqual(["taken: false", "SEND THE PAYLOAD with POST"]);
+});
 
 describe("the built bundles authenticate", () => {
   const execOf = (status) => ({

@@ -78,7 +78,7 @@ it("runs the manual's own code against the packed package", { timeout: 300_000 }
       stdout: `${folder}\n`,
     });
   await npm(["ci"], folder);
-  expect(readFileSync(join(folder, "index.cjs"), "utf8")).not.toContain("podgang-annotations");
+  expect(readFileSync(join(folder, "function.cjs"), "utf8")).not.toContain("podgang-annotations");
   scratchFile(
     "meta.js",
     `export { default } from "./ray-maintenance.js";\nconsole.error(import.meta.url);`,

@@ -9,7 +9,8 @@ import { camelCase } from "../../../shared/rules/rule.js";
 import { bundle, FRAMEWORK, GOOGLE_AUTH } from "./bundle.js";
 import { LICENCES, licencesOf } from "./licences.js";
 
-const MAIN = "index.cjs";
+export const MAIN = "index.cjs";
+const BUNDLE = "function.cjs";
 
 export const FOLDER_OPTIONS: BuildOptions = {
   format: "cjs",
@@ -23,7 +24,7 @@ export const FOLDER_OPTIONS: BuildOptions = {
 export type Folder = {
   name: string;
   folder: string;
-  /** The files that every folder has: those that load on demand, their licences, and the package's locked dependencies. */
+  /** The files that every folder has: its main file, those that load on demand, their licences, and the package's locked dependencies. */
   common: string;
   /** The module that exports `register`. */
   host: string;
@@ -55,7 +56,7 @@ export async function buildFolder({
     ...FOLDER_OPTIONS,
     ...options,
     stdin: { contents, resolveDir: "." },
-    outfile: join(folder, MAIN),
+    outfile: join(folder, BUNDLE),
   });
   await cp(common, folder, { recursive: true });
   await appendFile(
@@ -67,7 +68,7 @@ export async function buildFolder({
     name: packageNameOf(name),
     private: true,
     main: MAIN,
-    scripts: { start: `functions-framework --target=${camelCase(name)}` },
+    scripts: { postinstall: `node ${MAIN}`, start: `functions-framework --target=${camelCase(name)}` },
     ...lock.packages[""],
   };
   await writeFile(join(folder, "package.json"), `${text(description, null, 2)}\n`);
