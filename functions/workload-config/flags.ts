@@ -40,7 +40,7 @@ export function readFlags(text: string, known: string[], where: string): Flags |
 
 const MOST_REMEMBERED = { texts: 1000, length: 2000 };
 
-/** `readFlags`, which parses a text once: namespaces tend to share theirs, and every echo reads it again. */
+/** `readFlags`, which parses a text once: namespaces tend to share theirs. */
 export function flagsReader(known: string[]): (text: string, where: string) => Flags | undefined {
   const remembered = new Map<string, Flags>();
   return (text, where) => {

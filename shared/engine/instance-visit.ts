@@ -2,7 +2,7 @@
  * One trigger for one instance. Around the pass over its targets, it keeps the instance's own books:
  *
  * - before any write, the finalizer is on and the status says where it may write;
- * - the status is judged only by a survey, which is a look at every target;
+ * - the status is judged only by a look at every target: a sweep whose writes were all seen to be right, or else a dry run, the survey;
  * - writes that an edit or a deletion overtook are made again as the instance is now.
  */
 

@@ -14,6 +14,7 @@ import {
   alternate,
   converged,
   IN_FLIGHT,
+  MANY_ROUNDS,
   median,
   quantile,
   range,
@@ -44,7 +45,7 @@ export async function applyBarely(cluster, objects, manager) {
   );
 }
 
-/** Turns the function on in a running bridge, and times its list, its sweep and the echoes. Then it is off again. */
+/** Turns the function on in a running bridge, and times it from its list until it is idle. Then it is off again. */
 export async function mend(cluster, name, bridge, writers) {
   const took = await timed(async () => {
     await cluster.configure(WORKLOADS[name].settings);
@@ -65,10 +66,10 @@ export async function converge(cluster, names) {
   for (const name of names) {
     await prepare(cluster, name, TARGETS);
     const bridge = await resting(cluster);
-    const [bare, ours] = await alternate([
-      () => bareApplies(cluster, name),
-      () => mend(cluster, name, bridge),
-    ]);
+    const [bare, ours] = await alternate(
+      [() => bareApplies(cluster, name), () => mend(cluster, name, bridge)],
+      MANY_ROUNDS,
+    );
     await bridge.kill();
     const ratios = ratiosOf(bare, ours);
     row(
