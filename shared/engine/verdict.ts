@@ -117,7 +117,8 @@ export function verdictOn(section: InstanceSection, { targets, right, pending, p
       message: `${pending} of ${counted(targets, "target")} are not right yet`,
       counts,
     };
-  return { reason: "Settled", message: `it has ${counted(targets, "target")}, and all are right`, counts };
+  const message = targets === 0 ? "it has no targets" : `${right} of ${counted(targets, "target")} right`;
+  return { reason: "Settled", message, counts };
 }
 
 function messageFor(section: InstanceSection, { is, target, message }: Problem, held: number): string {

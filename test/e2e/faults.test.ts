@@ -20,7 +20,7 @@ import { scratchFile } from "../support/scratch.js";
 const cluster = useCluster();
 const SETTINGS = { workloadConfig: {}, podgangAnnotations: {} };
 
-/** A running product, and a MiniService with foreign fields all around ours, settled on `true`. */
+/** A running product with nothing in flight, and a MiniService with foreign fields all around ours, settled on `true`. */
 async function settled(args) {
   await cluster.configure(SETTINGS);
   const ns = await cluster.namespace();
@@ -31,9 +31,10 @@ async function settled(args) {
   const service = await cluster.create(miniService(unique("ms"), spec()));
   const set = (flag) => cluster.apply(flagged(ns, flag));
   const becomes = (flag) => expect.poll(async () => (await cluster.get(service)).spec).toEqual(spec(flag));
-  const running = await cluster.run(args);
   await set(true);
+  await Promise.all(["workload-config", "podgang-annotations"].map((name) => cluster.engine.sweep(name)));
   await becomes(true);
+  const running = await cluster.run(args);
   await expect.poll(() => running.results(service).at(-1)?.outcome).toBe("unchanged");
   return {
     ns,
@@ -82,11 +83,11 @@ it("notices a watch that goes silent without closing", async () => {
 });
 
 it("notices a deletion in the gap of an expired watch", async () => {
-  const { ns, running } = await settled();
+  const ns = await cluster.namespace();
   const set = await cluster.apply(podCliqueSet(ns, "set", { annotations: { queue: "a" } }));
   const gang = await cluster.apply(podGang(set, "gang", { annotations: { own: "x" } }));
-  await expect.poll(() => cluster.annotations(gang)).toEqual({ own: "x", queue: "a" });
-
+  const { running } = await settled();
+  expect(await cluster.annotations(gang)).toEqual({ own: "x", queue: "a" });
   await expect.poll(() => running.results(gang).at(-1)?.outcome).toBe("unchanged");
 
   const ofSets = (request) => request.path.endsWith("/podcliquesets");

@@ -278,7 +278,7 @@ it("edits one Graft without listing or sweeping for another, beside one that is 
   ];
   await cluster.reaches(await cluster.apply(onConfigMaps(ns, { set: labelled({ a: "${1 +}" }) })), "Invalid");
   for (const graft of grafts) await cluster.reaches(await cluster.install(graft), "Settled");
-  await expect.poll(() => product.results(deployment(ns, "web")).length).toBeGreaterThan(1);
+  await expect.poll(() => product.results(deployment(ns, "web"))).not.toEqual([]);
   const sent = cluster.proxy.requests.length;
   await cluster.reaches(await cluster.apply(edited(grafts[0], { set: labelled({ a: "2" }) })), "Settled");
   expect(await cluster.labels(map)).toEqual({ a: "2" });

@@ -1,6 +1,7 @@
 /** `tlsConfig.pods`, by the policy and by the webhook. */
 import { createServer } from "node:https";
 import fc from "fast-check";
+import pLimit from "p-limit";
 import { expect, it, onTestFinished } from "vitest";
 import { listen } from "../../infra/hosts/listen.js";
 import { jsonHandler } from "../../shared/events/handler.js";
@@ -156,7 +157,7 @@ it("gives the same pod by the policy, with nothing running, as by the webhook", 
   const pods = fc
     .sample(anySpec, 120)
     .map((spec, index) => podIn(ns, { ...CHOSEN, mesh: index % 3 ? "off" : "on" }, spec));
-  const admitted = async (among) => (await Promise.all(among.map(dryRun))).map(({ spec }) => spec);
+  const admitted = async (among) => (await pLimit(8).map(among, dryRun)).map(({ spec }) => spec);
   const plain = await admitted(pods);
   const uninstall = await installed(ns, await policy());
   const byPolicy = await admitted(pods);
