@@ -10,8 +10,8 @@ import { Script } from "node:vm";
 const filename = join(__dirname, "function.cjs");
 const source = `(function (exports, require, module, __filename, __dirname) {${readFileSync(filename, "utf8")}\n})`;
 const folder = join(__dirname, ".compiled");
-// V8 checks its own version and flags, but of the source only the length.
-const compiled = join(folder, hash("sha256", source));
+// V8 checks its own version and flags, but not Node's patches to it, and of the source only the length.
+const compiled = join(folder, `${process.version}-${process.arch}-${hash("sha256", source)}`);
 
 if (require.main === module) {
   const { setFlagsFromString } = process.getBuiltinModule("node:v8");

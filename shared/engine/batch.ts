@@ -162,9 +162,12 @@ function writeInTime(job: Job, decision: Write, task: Task, number: number): Pro
       return stored.changes.length > 0 || changes.length === 0;
     },
   });
-  const isRight = () =>
-    task.warnings.length === 0 &&
-    decision.standsFor(Object.assign({}, decision.prepared.live, answers.at(-1)));
+  // What follows a removal may drop the record of where to release, so that always gets a second look.
+  const isRight = () => {
+    const answer = answers.at(-1);
+    if (!answer || decision.prepared.planned.loses || task.warnings.length > 0) return false;
+    return decision.isSettledBy(answer);
+  };
   job.writing?.(
     task.ref,
     outcome

@@ -29,8 +29,8 @@ export type Write = {
   prepared: Prepared;
   /** The brake does not count it. */
   orphaned?: boolean;
-  /** Whether the rule, from the same reads, wants the same of the object that the write left. */
-  standsFor(stored: KubeObject): Promise<boolean>;
+  /** Whether the write's last answer needs no other write, with the sources as they were read. */
+  isSettledBy(answer: KubeObject): Promise<boolean>;
 };
 export type Decision =
   | Write
@@ -116,8 +116,14 @@ export async function decide(
   const { plan } = prepared;
   if (warnings.length > 0) plan.warnings = [...warnings, ...plan.warnings];
 
-  const standsFor = async (stored: KubeObject) => sameValue(await wantOf(job, rule, stored, reader), want);
-  const writing = (outcome: Write["outcome"]): Write => ({ outcome, prepared, standsFor });
+  async function isSettledBy(answer: KubeObject): Promise<boolean> {
+    const stored = prepared.whole ? answer : { ...live, metadata: answer.metadata };
+    return (
+      sameValue(await wantOf(job, rule, stored, reader), want) &&
+      !writes((await prepare(job, rule, stored, prepared.intent)).plan)
+    );
+  }
+  const writing = (outcome: Write["outcome"]): Write => ({ outcome, prepared, isSettledBy });
   if (!found) return writes(plan) || mustExist(rule, ref) ? writing("created") : GONE;
   if (course.is === "delete" && !terminating) return { ...writing("deleted"), orphaned };
   if (!writes(plan))

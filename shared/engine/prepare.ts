@@ -17,6 +17,8 @@ export type Prepared = {
   intent: Intent;
   /** The kind, in the version that the write goes through. */
   through: Kind;
+  /** The rule writes more than metadata, so a write's answer must be the whole object. */
+  whole: boolean;
   schema?: Schema;
 };
 
@@ -59,7 +61,7 @@ export async function prepare(
       `the rule writes through ${target.apiVersion}, which may drop others' fields that only ${preferred} has; move it to ${preferred}`,
     );
   }
-  return { planned, plan: planned.plan, rule, live, intent, through, schema };
+  return { planned, plan: planned.plan, rule, live, intent, through, whole: !onlyMetadata, schema };
 }
 
 /** Each manager's entry names the version that it wrote, so most objects need no discovery. */

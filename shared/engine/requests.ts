@@ -49,7 +49,7 @@ export function sendApply(
     metadata: { name, namespace, uid, ...(isFields(metadata) ? metadata : {}) },
     ...content,
   };
-  // A create is never forced. If another's create won and holds other values, the retry reads it first.
+  // A create is never forced. If another's create won, the retry reads it first.
   const force = uid !== undefined && intent.onConflict === "force";
   return client.apply(through, object, {
     whole: options.whole,

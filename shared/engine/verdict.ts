@@ -47,14 +47,9 @@ export function problemWith(result: Result): Problem | undefined {
   return { is: isPausedTarget(result) ? "paused" : warnings.length > 0 ? "rejected" : "failed", ...problem };
 }
 
-/**
- * Whether the answers to a sweep's writes may stand in for a survey. They cannot if one write may change what another
- * target should hold. Nor after a removal, since the record of where to release is then about to be dropped.
- */
-export function mayJudgeByAnswers({ rules }: InstanceSection, { results, dryRun }: Report): boolean {
-  const removes = ({ outcome, changes }: Result) =>
-    outcome === "deleted" || changes.some(({ to }) => to === undefined);
-  return !dryRun && !rules.some(({ rereads }) => rereads) && !results.some(removes);
+/** Whether the answers to a sweep's writes may stand in for a survey. They cannot if one write may change what another target should hold. */
+export function mayJudgeByAnswers({ rules }: InstanceSection, { dryRun }: Report): boolean {
+  return !dryRun && !rules.some(({ rereads }) => rereads);
 }
 
 /**

@@ -3,9 +3,7 @@
 import { hasStatus, UnfinishedError } from "../kube/errors.js";
 import type { KubeObject } from "../kube/objects.js";
 import { handBackEdits } from "../merge/hand-back.js";
-import { isMetadata } from "../merge/paths.js";
 import { writes } from "../merge/plan.js";
-import { writesOf } from "../rules/scope.js";
 import type { Job } from "./job.js";
 import { type Prepared, prepare } from "./prepare.js";
 import type { Outcome } from "./report.js";
@@ -13,10 +11,9 @@ import { type Attempt, isChanged, sendApply, sendEdits } from "./requests.js";
 
 export async function writePatch(job: Job, given: Prepared, attempt: Attempt): Promise<Outcome> {
   const prepared = given.live.metadata.managedFields?.length ? given : await tracked(job, given);
-  const { live, plan, rule } = prepared;
+  const { live, plan, whole } = prepared;
   if (!plan.patch && writes(plan)) throw new UnfinishedError("its ownership changed before the patch");
   if (!plan.patch) return "unchanged";
-  const whole = !writesOf(rule).every(isMetadata);
   const stored = await sendEdits(job, prepared, live, plan.patch.edits, { whole });
   const changed = isChanged(live, stored, plan.changes, attempt);
   await handBack(job, prepared, stored, attempt);
@@ -36,8 +33,7 @@ async function tracked(job: Job, prepared: Prepared): Promise<Prepared> {
 const MOST_HAND_BACKS = 8;
 
 async function handBack(job: Job, prepared: Prepared, stored: KubeObject, attempt: Attempt): Promise<void> {
-  const { plan, intent, schema, through, rule } = prepared;
-  const whole = !writesOf(rule).every(isMetadata);
+  const { plan, intent, schema, through, whole } = prepared;
   let object: KubeObject | undefined = stored;
   for (let round = 1; object && object.metadata.uid === stored.metadata.uid; round++) {
     const edits = handBackEdits(object, intent.manager, plan.patch?.claims ?? [], schema);

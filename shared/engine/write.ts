@@ -1,8 +1,7 @@
 import { hasStatus, isTransient } from "../kube/errors.js";
 import type { KubeObject } from "../kube/objects.js";
 import type { FieldChange } from "../merge/draft.js";
-import { type Fields, isMetadata, sameValue, startsWith, withValue } from "../merge/paths.js";
-import { writesOf } from "../rules/scope.js";
+import { type Fields, sameValue, startsWith, withValue } from "../merge/paths.js";
 import { InputError } from "../support/errors.js";
 import type { Write } from "./decide.js";
 import type { Job } from "./job.js";
@@ -11,11 +10,11 @@ import type { Outcome } from "./report.js";
 import { type Attempt, isChanged, sendApply, sendEdits } from "./requests.js";
 import { writePatch } from "./write-patch.js";
 
-/** An apply that creates ignores the version, and any other fails on this one. So we never take another's object for ours. */
+/** An apply that creates ignores the version, and any other fails on this one. So we never write to an object that we have not read. */
 const ONLY_IF_ABSENT = "1";
 
 export async function write(job: Job, { outcome, prepared }: Write, attempt: Attempt): Promise<Outcome> {
-  const { live, plan, through, rule, intent } = prepared;
+  const { live, plan, through, rule, intent, whole } = prepared;
   if (outcome === "deleted") {
     await job.client.delete(through, live);
     attempt.stored(plan.changes);
@@ -23,7 +22,6 @@ export async function write(job: Job, { outcome, prepared }: Write, attempt: Att
   }
   if (plan.patch) return writePatch(job, prepared, attempt);
 
-  const whole = !writesOf(rule).every(isMetadata);
   const isRetirement = ({ path }: FieldChange) => plan.remove.some((gone) => startsWith(path, gone));
   let { resourceVersion } = live.metadata;
   if (plan.remove.length > 0) {
@@ -45,12 +43,8 @@ export async function write(job: Job, { outcome, prepared }: Write, attempt: Att
   const noting =
     intent.onRelease === "restore" || intent.remember || intent.add || intent.defaults || intent.created;
   const fields =
-    noting || rule.guarded
-      ? withValue(
-          plan.apply ?? {},
-          ["metadata", "resourceVersion"],
-          resourceVersion ?? (intent.created && ONLY_IF_ABSENT),
-        )
+    noting || rule.guarded || outcome === "created"
+      ? withValue(plan.apply ?? {}, ["metadata", "resourceVersion"], resourceVersion ?? ONLY_IF_ABSENT)
       : plan.apply;
   const { created, object } = await sendApply(job, prepared, { whole }, fields).catch((cause: unknown) => {
     // The first time, the namespace may have been deleted since the read, and the rule may now want nothing.

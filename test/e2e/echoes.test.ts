@@ -1,9 +1,10 @@
 /** Under `run`, which echoes are looked at. */
 import { expect, it } from "vitest";
-import { labelled, onConfigMaps, useGraftCluster } from "../support/grafts.js";
+import { edited, graftOf, labelled, onConfigMaps, useGraftCluster, v1 } from "../support/grafts.js";
 import { configMap, FLAG, flagged, miniService, namespace, nvcaSpec, unique } from "../support/objects.js";
 import { functionsFlag } from "../support/own-function.js";
 import { isWrite } from "../support/proxy.js";
+import { admitting } from "../support/webhooks.js";
 
 const cluster = useGraftCluster();
 
@@ -19,6 +20,16 @@ function holdWrite(matches = () => true) {
   );
   hold.reached = () => expect.poll(() => rule.left).toBe(0);
   return hold;
+}
+
+/** Has admission set the labels that `labelsFor` gives, on each update of the namespace. */
+async function relabelling(ns, labelsFor) {
+  let called = false;
+  await admitting(cluster, ns.metadata.name, ({ metadata: { labels } }) => {
+    called = true;
+    return [{ op: "add", path: "/metadata/labels", value: { ...labels, ...labelsFor(labels) } }];
+  });
+  await expect.poll(() => cluster.patch(ns, {}).then(() => called)).toBe(true);
 }
 
 it("mends a slow write whose source changed meanwhile, after a later look has found nothing to do", async () => {
@@ -79,6 +90,29 @@ it("goes on with a rule that wants more once it sees its own write", async () =>
   await cluster.configure({ steps: {} });
   await cluster.run(stepping);
   await expect.poll(() => cluster.labels(namespace(name))).toEqual({ step: "second" });
+});
+
+it("retires a key that admission added to our own write", async () => {
+  const ns = namespace(await cluster.namespace());
+  let added = 0;
+  await relabelling(ns, ({ ours }) => ours && added++ === 0 && { retired: "yes" });
+  const rule = { name: ns.metadata.name, labels: { ours: "yes" }, removeLabels: ["retired"] };
+  await cluster.configure({ namespaceMetadata: { rules: [rule] } });
+  await cluster.run();
+  await expect.poll(() => cluster.labels(ns)).toEqual({ ours: "yes" });
+  expect(added).toBeGreaterThan(1);
+});
+
+it("does not settle a Graft when admission rewrites a field that the write did not change", async () => {
+  const ns = namespace(await cluster.namespace());
+  await relabelling(ns, ({ second }) => second && { first: "rewritten" });
+  await cluster.configure({ graft: {} });
+  await cluster.run();
+  const match = { kinds: [v1("Namespace")], names: [ns.metadata.name] };
+  const graft = await cluster.install(graftOf("kubegraft-system", { match, set: labelled({ first: "1" }) }));
+  await cluster.reaches(graft, "Settled");
+  await cluster.apply(edited(graft, { set: labelled({ first: "1", second: "2" }) }));
+  await cluster.reaches(graft, "Rejected");
 });
 
 it("settles a new Graft with one look at each target", async () => {

@@ -49,15 +49,23 @@ it("gives a new namespace the keys of a rule that selects it by name", async () 
 });
 
 it.each([
-  ["other keys", { theirs: "x" }, [200]],
-  ["a value of its own for our key", { theirs: "x", a: "theirs" }, [409, 200]],
-])("merges into a namespace whose creator won the race with %s", async (_, labels, statuses) => {
+  ["other keys", { theirs: "x" }],
+  ["a value of its own for our key", { theirs: "x", a: "theirs" }],
+])("merges into a namespace whose creator won the race with %s", async (_, labels) => {
   const ns = namespace(unique("ns"), { labels });
   await rules({ name: ns.metadata.name, create: true, labels: { a: "1" } });
   cluster.proxy.beforeWrite(() => cluster.create(ns));
   expect((await reconcile(ns)).outcome).toBe("patched");
-  expect(cluster.proxy.writes.map(({ status }) => status)).toEqual(statuses);
+  expect(cluster.proxy.writes.map(({ status }) => status)).toEqual([409, 200]);
   expect(await cluster.labels(ns)).toEqual({ theirs: "x", a: "1" });
+});
+
+it("leaves a paused namespace alone, although it was absent when it was read", async () => {
+  const ns = namespace(unique("ns"), { annotations: { "kubegraft.dev/paused": "true" } });
+  await rules({ name: ns.metadata.name, create: true, labels: { a: "1" } });
+  cluster.proxy.beforeWrite(() => cluster.create(ns));
+  expect((await reconcile(ns)).outcome).toBe("skipped");
+  expect(await cluster.labels(ns)).toEqual({});
 });
 
 it("creates a wanted namespace again if it is deleted between read and write", async () => {
