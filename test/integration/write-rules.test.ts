@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { useCluster } from "../support/cluster.js";
 import {
+  deployment,
   entriesOf,
   FLAG,
   flagged,
@@ -336,3 +337,12 @@ describe("never release what the rule does not cover", () => {
     expect((await cluster.get(service)).status).toEqual({ phase: "Running" });
   });
 });
+
+it.each([deployment("default", "misspelled"), miniService("misspelled", nvcaSpec("default"))])(
+  "has the server refuse an apply of a field that a $kind lacks",
+  async (object) => {
+    const applied = cluster.client.apply(object, { ...object, sepc: {} }, { fieldManager: US });
+    await expect(applied).rejects.toThrow(/sepc/);
+    expect(await cluster.get(object)).toBeUndefined();
+  },
+);
