@@ -149,6 +149,7 @@ async function tryOnce({ job, rule, gate, readerFor }: Shared, task: Task, attem
 
 function writeInTime(job: Job, decision: Write, task: Task, number: number): Promise<Outcome> {
   if (Date.now() > job.deadline) throw new DeadlineError("the request's deadline passed before its turn");
+  job.sent.add(task.ref);
   const answers: KubeObject[] = [];
   const outcome = write(job, decision, {
     number,

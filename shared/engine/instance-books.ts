@@ -14,7 +14,7 @@ import {
   recordedIn,
   statusIn,
 } from "../rules/instance-status.js";
-import { FINALIZER, type InstanceSection, type Parent } from "../rules/instances.js";
+import { FINALIZER, type Parent } from "../rules/instances.js";
 import type { Footprint } from "../rules/rule.js";
 import { printable } from "../support/display.js";
 import { listable } from "./instance-rights.js";
@@ -23,6 +23,8 @@ import type { Verdict } from "./verdict.js";
 const NO_COUNTS = { targets: null, right: null, pending: null, rejected: null, held: null, problems: null };
 
 export class InstanceBooks {
+  private gone = false;
+
   constructor(
     private readonly client: KubeClient,
     private readonly definition: Parent["definition"],
@@ -34,20 +36,24 @@ export class InstanceBooks {
   /** `undefined` once it is gone. */
   async refreshed(): Promise<KubeObject | undefined> {
     const now = await retrying(() => this.client.get(this.definition.instances.kind, this.first.metadata));
-    if (!now || now.metadata.uid !== this.first.metadata.uid) return undefined;
-    this.latest = now;
-    return now;
+    if (now && now.metadata.uid === this.first.metadata.uid) this.latest = now;
+    else this.gone = true;
+    return this.gone ? undefined : now;
   }
 
-  /** Comes before any write to a target. Where the account cannot even list, nothing will be written to release later. */
-  async enrol(section: InstanceSection, account: KubeClient): Promise<void> {
-    if (section.mode !== "enforce" || this.first.metadata.deletionTimestamp) return;
-    await this.change(({ metadata: { finalizers = [] } }) =>
-      finalizers.includes(FINALIZER) ? undefined : { metadata: { finalizers: [...finalizers, FINALIZER] } },
+  /**
+   * Comes before any write to a target, and is false if the instance has gone. Where the account cannot even list,
+   * nothing will be written to release later.
+   */
+  async enrol(footprints: readonly Footprint[], account: KubeClient): Promise<boolean> {
+    await this.change(({ metadata: { finalizers = [], deletionTimestamp } }) =>
+      deletionTimestamp || finalizers.includes(FINALIZER)
+        ? undefined
+        : { metadata: { finalizers: [...finalizers, FINALIZER] } },
     );
     const isNew = (object: KubeObject) => (footprint: Footprint) =>
       !isRecorded(footprint, recordedIn(object) ?? []);
-    const fresh = await listable(account, section.footprints.filter(isNew(this.latest)));
+    const fresh = await listable(account, footprints.filter(isNew(this.latest)));
     await this.change((object) => {
       const written = fresh.some(isNew(object)) && {
         written: asWritten(merged([...fresh, ...(recordedIn(object) ?? [])])),
@@ -56,8 +62,10 @@ export class InstanceBooks {
       const begun = !reasonOf(object) && statusFor(object, { reason: "Progressing", message });
       return written || begun ? { status: { ...begun, ...written } } : undefined;
     });
+    if (this.gone) return false;
     if (this.latest.metadata.generation !== this.first.metadata.generation)
       throw new UnfinishedError("it changed while it was being taken up");
+    return true;
   }
 
   /** `since` is the version at which the survey began. If another has spoken since then, ours may be the older news, and this is false. */
@@ -106,7 +114,7 @@ export class InstanceBooks {
         metadata: { ...patch.metadata, resourceVersion: object.metadata.resourceVersion },
       };
       const subresource = patch.status && "status";
-      this.latest = await this.client
+      const stored = await this.client
         .patch(instances.kind, object.metadata, guarded, {
           fieldManager: `kubegraft-${name}`,
           whole: true,
@@ -114,8 +122,10 @@ export class InstanceBooks {
         })
         .catch((error: unknown) => {
           if (!hasStatus(error, 404)) throw error;
-          return object;
+          return undefined;
         });
+      if (stored) this.latest = stored;
+      else this.gone = true;
     });
   }
 }

@@ -9,7 +9,7 @@ import { type InstanceSection, InstanceSections, type Parent } from "../rules/in
 import type { Instances } from "../rules/rule.js";
 import type { Logger } from "../support/log.js";
 import { Desk } from "./desk.js";
-import { InstanceVisit } from "./instance-visit.js";
+import { InstanceVisit, NO_SUCH, type Served } from "./instance-visit.js";
 import { memoryShelf, statusShelf } from "./ledger-shelves.js";
 import { type Halt, notOurs } from "./passes.js";
 import { type Report, type Result, resultOfError, untouched } from "./report.js";
@@ -76,6 +76,14 @@ export class InstanceRunner {
     return seat;
   }
 
+  /** Never rejects. */
+  serve(overall: Overall, object: KubeObject, trigger: Trigger, options: InvokeOptions): Promise<Served> {
+    const ref = refTo(overall.parent.definition.instances.kind, object.metadata);
+    return new InstanceVisit(this, overall, object, options)
+      .serve(trigger)
+      .catch((error: unknown) => ({ results: [resultOfError(ref, error)] }));
+  }
+
   async invoke(overall: Overall, trigger: Trigger, options: InvokeOptions): Promise<Report> {
     const { parent } = overall;
     const { name, instances } = parent.definition;
@@ -89,10 +97,9 @@ export class InstanceRunner {
 
     const reports = await pLimit(AT_ONCE).map(found, async (object, index) => {
       const ref = refTo(instances.kind, object?.metadata ?? named[index] ?? { name: "" });
-      const visit = object && new InstanceVisit(this, overall, object, options);
-      const report: Pick<Report, "results" | "removals" | "dryRun"> = visit
-        ? await visit.serve(trigger).catch((error: unknown) => ({ results: [resultOfError(ref, error)] }))
-        : { results: [untouched(ref, "skipped", "it does not exist")] };
+      const report: Served = object
+        ? await this.serve(overall, object, trigger, options)
+        : { results: [untouched(ref, "skipped", NO_SUCH)] };
       return {
         ...report,
         results: report.results.map((result): Result => ({ instance: keyOf(ref), ...result })),

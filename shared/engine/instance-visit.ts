@@ -18,20 +18,23 @@ import {
   refTo,
 } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
-import { FINALIZER, type InstanceSection, revisionOf } from "../rules/instances.js";
+import { type InstanceSection, isFinished } from "../rules/instances.js";
 import { SpecError } from "../support/errors.js";
 import { isBystander } from "./decide.js";
 import { InstanceBooks } from "./instance-books.js";
 import { readingFaults } from "./instance-rights.js";
 import type { InstanceRunner, Overall, Seat } from "./instance-runner.js";
+import { LateWrites } from "./late-writes.js";
 import type { Halt } from "./passes.js";
 import { Preview } from "./preview.js";
-import { isWrite, type Report, type Result, resultOfError, untouched } from "./report.js";
+import { type Report, type Result, resultOfError, untouched } from "./report.js";
 import { isDeclared, type Passed, passThrough } from "./section-pass.js";
 import type { InvokeOptions, Trigger, WriteListener, Written } from "./trigger.js";
 import { contradicts, mayJudgeByAnswers, problemWith, type Tally, tallyOf, verdictOn } from "./verdict.js";
 
-type Outcome = Pick<Report, "results" | "removals" | "dryRun">;
+export type Served = Pick<Report, "results" | "removals" | "dryRun">;
+
+export const NO_SUCH = "it does not exist";
 
 const SWEEP: Trigger = { type: "sweep" };
 
@@ -40,6 +43,8 @@ export class InstanceVisit {
   private readonly seat: Seat;
   /** None for a dry run, or an instance from a file. */
   private readonly books?: InstanceBooks;
+  /** The targets of writes that turned out to be overtaken. */
+  private late: Ref[] = [];
 
   constructor(
     private readonly runner: InstanceRunner,
@@ -54,13 +59,13 @@ export class InstanceVisit {
     if (!given && !options.preview) this.books = new InstanceBooks(client, definition, object);
   }
 
-  async serve(trigger: Trigger): Promise<Outcome> {
+  async serve(trigger: Trigger): Promise<Served> {
     const { object, overall, options, books, ref } = this;
     const origins = [ref, this.runner.context.settingsRef].map(idOf);
     const whole = trigger.refs?.some((each) => origins.includes(idOf(each))) ?? true;
     const skipped = (reason: string) => ({ results: [untouched(ref, "skipped", reason)] });
     const leaving = Boolean(object.metadata.deletionTimestamp);
-    if (leaving && !object.metadata.finalizers?.includes(FINALIZER)) return skipped("it is terminating");
+    if (isFinished(object)) return skipped("it is terminating");
     if (leaving && books && (await this.isNamespaceTerminating()))
       return skipped(await this.letGo("its namespace is terminating", this.runner.context.settingsRef));
 
@@ -82,14 +87,23 @@ export class InstanceVisit {
     // A sender that names no instance does not know whose its references are.
     const refs = trigger.refs?.filter((each) => trigger.instance ?? isDeclared(section, each)) ?? [];
     if (!whole && refs.length === 0) return { results: [] };
-    if (section.mode !== "observe") await books?.enrol(section, this.seat.desk.context.client);
-    if (whole || trigger.type === "sweep") return this.seat.surveys(() => this.sweep(section));
-    const { report } = await this.pass(section, { ...trigger, refs });
-    return books ? this.afterwards(section, report, books) : report;
+    const enrols = books && section.mode === "enforce" && !leaving;
+    if (enrols && !(await books.enrol(section.footprints, this.seat.desk.context.client)))
+      return skipped(NO_SUCH);
+    const served = await (whole || trigger.type === "sweep"
+      ? this.seat.surveys(() => this.sweep(section))
+      : this.passOverSome(section, { ...trigger, refs }));
+    if (!books || this.late.length === 0) return served;
+    // Only now that the sweep's turn is over, since this may need one.
+    const again = await new LateWrites(this.runner, overall, section, options)
+      .redo(this.late, books.latest)
+      .catch((error: unknown) => [resultOfError(ref, error)]);
+    return joined(served, again);
   }
 
-  private async sweep(section: InstanceSection): Promise<Outcome> {
-    const since = await this.books?.refreshed();
+  private async sweep(section: InstanceSection): Promise<Served> {
+    if (await this.isOvertaken()) return { results: [untouched(this.ref, "skipped", this.changed)] };
+    const since = this.books?.latest;
     const writes: Promise<Written>[] = [];
     const writing: WriteListener = (target, written) => {
       writes.push(written);
@@ -104,7 +118,7 @@ export class InstanceVisit {
       results: passed.report.results.filter((result) => !isBystander(result)),
     };
     if (!this.books) return report;
-    if (await this.isOvertaken(section)) return this.redo(report);
+    if (await this.cameLate(passed)) return report;
     const seenRight =
       mayJudgeByAnswers(section, report) && (await Promise.all(writes)).every(({ right }) => right);
     const tally = tallyOf(passed, faults, { seenRight });
@@ -115,10 +129,12 @@ export class InstanceVisit {
     });
   }
 
-  /** Keeps the status true after a pass over only some targets. It costs nothing while all is well and nothing is written. */
-  private async afterwards(section: InstanceSection, report: Report, books: InstanceBooks): Promise<Outcome> {
-    const wrote = !report.dryRun && report.results.some(isWrite);
-    if (wrote && (await this.isOvertaken(section))) return this.redo(report);
+  /** Keeping the status true costs nothing here while all is well and nothing is written. */
+  private async passOverSome(section: InstanceSection, trigger: Trigger): Promise<Served> {
+    const { books } = this;
+    const passed = await this.pass(section, trigger);
+    const { report, sent } = passed;
+    if (!books || (sent.size > 0 && (await this.cameLate(passed)))) return report;
     if (!contradicts(report, books.latest)) return report;
     return this.withBooks(report, () =>
       this.seat.surveys(async () => {
@@ -129,17 +145,17 @@ export class InstanceVisit {
   }
 
   /** Trouble with the status must not hide what was done to the targets. */
-  private withBooks(report: Report, work: () => Promise<void>): Promise<Outcome> {
+  private withBooks(report: Report, work: () => Promise<void>): Promise<Served> {
     return work().then(
       () => report,
-      (error: unknown) => joined(report, { results: [resultOfError(this.ref, error)] }),
+      (error: unknown) => joined(report, [resultOfError(this.ref, error)]),
     );
   }
 
   /** Judges by a dry run, and by what the `report` of real writes and the `faults` add to that. */
   private survey(section: InstanceSection, report: Report, faults: Result[]): Promise<void> {
     return retrying(async () => {
-      if (await this.isOvertaken(section)) return;
+      if (await this.isOvertaken()) return;
       const since = this.books?.latest;
       const tally = tallyOf(await this.pass(section, SWEEP, { preview: new Preview() }), [
         ...faults,
@@ -178,27 +194,10 @@ export class InstanceVisit {
     return stood ?? true;
   }
 
-  /** The writes that were just made may rest on a spec that is no more, and the survey of the new one may be over. */
-  private async redo(report: Report): Promise<Outcome> {
-    const refs = report.results.filter(isWrite).map(({ target }) => target);
-    if (refs.length === 0) return report;
-    const { runner, overall, options, object } = this;
-    const now = await runner.get(overall.parent, this.ref);
-    const trigger: Trigger = { type: "targets", refs, instance: this.ref };
-    const isHere = now && now.metadata.uid === object.metadata.uid;
-    if (isHere) return joined(report, await new InstanceVisit(runner, overall, now, options).serve(trigger));
-    const last = this.books?.latest ?? object;
-    const gone = { ...last, metadata: { ...last.metadata, deletionTimestamp: new Date().toISOString() } };
-    const section = await runner.sectionOf(overall.parent, gone);
-    const pass = { section, desk: this.seat.desk, origin: { ref: this.ref }, halt: async () => undefined };
-    return joined(report, (await passThrough(pass, trigger, { ...options, approved: true })).report);
-  }
-
   private pass(section: InstanceSection, trigger: Trigger, options: InvokeOptions = {}): Promise<Passed> {
     const origin = { ref: this.ref, uid: this.object.metadata.uid };
     const halt = async (): Promise<Halt | undefined> => {
-      if (this.books && (await this.isOvertaken(section)))
-        return { outcome: "skipped", reason: `${describe(this.ref)} changed during the sweep` };
+      if (await this.isOvertaken()) return { outcome: "skipped", reason: this.changed };
       return this.overall.halt();
     };
     return passThrough({ section, desk: this.seat.desk, origin, halt }, trigger, {
@@ -207,9 +206,21 @@ export class InstanceVisit {
     });
   }
 
-  private async isOvertaken({ revision }: InstanceSection): Promise<boolean> {
-    const now = await this.books?.refreshed();
-    return !now || isPaused(now) || revisionOf(this.overall.parent, now) !== revision;
+  private get changed(): string {
+    return `${describe(this.ref)} changed during the sweep`;
+  }
+
+  private async cameLate({ sent }: Passed): Promise<boolean> {
+    const overtaken = await this.isOvertaken();
+    if (overtaken) this.late = [...sent];
+    return overtaken;
+  }
+
+  /** An edit that was undone counts too, since the record may have shrunk in between. A deletion is a new generation. */
+  private async isOvertaken(): Promise<boolean> {
+    if (!this.books) return false;
+    const now = await this.books.refreshed();
+    return !now || isPaused(now) || now.metadata.generation !== this.object.metadata.generation;
   }
 
   private async faultsOf(section: InstanceSection) {
@@ -238,6 +249,6 @@ export class InstanceVisit {
   }
 }
 
-function joined(first: Outcome, second: Outcome): Outcome {
-  return { ...first, results: [...first.results, ...second.results] };
+function joined(served: Served, more: Result[]): Served {
+  return { ...served, results: [...served.results, ...more] };
 }

@@ -1,5 +1,6 @@
 import type { LimitFunction } from "p-limit";
 import type { KubeClient } from "../kube/client.js";
+import type { Ref } from "../kube/objects.js";
 import type { Section } from "../rules/section.js";
 import type { Clearance } from "./brake.js";
 import type { Loss } from "./ledger.js";
@@ -19,6 +20,8 @@ export type Job = {
   preview?: Preview;
   /** What the targets of a preview would lose. */
   losses: Loss[];
+  /** The targets that a write was sent to, whatever became of its answer. */
+  sent: Set<Ref>;
   /** Asks the brake. */
   clear(losses: Loss[]): Promise<Clearance>;
   deadline: number;

@@ -29,7 +29,7 @@ export type Pass = {
 };
 
 /** `held` is what the brake would hold of a preview's losses, had they come as one batch. */
-export type Passed = { report: Report; held: Loss[] };
+export type Passed = Pick<Job, "sent"> & { report: Report; held: Loss[] };
 
 export function previewFor(section: Section | undefined, { preview }: InvokeOptions): Preview | undefined {
   return preview ?? (section?.mode === "observe" ? new Preview() : undefined);
@@ -51,6 +51,7 @@ export async function passThrough(pass: Pass, trigger: Trigger, options: InvokeO
     deadline: options.deadline ?? Infinity,
     writing: options.writing,
     losses: preview?.lossesOf(titleOf(section)) ?? [],
+    sent: new Set(),
     clear: async (losses) =>
       options.approved
         ? ALL_CLEAR
@@ -67,6 +68,7 @@ export async function passThrough(pass: Pass, trigger: Trigger, options: InvokeO
   return {
     report: { function: section.definition.name, ...(preview && { dryRun: true }), results, ...removals },
     held,
+    sent: job.sent,
   };
 }
 

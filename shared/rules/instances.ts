@@ -11,6 +11,11 @@ import type { Section } from "./section.js";
 
 export const FINALIZER = "kubegraft.dev/release";
 
+/** It is deleted and we have let it go, though another's finalizer may keep it. */
+export function isFinished({ metadata: { deletionTimestamp, finalizers } }: KubeObject): boolean {
+  return Boolean(deletionTimestamp) && !finalizers?.includes(FINALIZER);
+}
+
 /** The section of a function that has instances. */
 export type Parent = Pick<Section, "mode"> & { definition: FunctionDefinition & { instances: Instances } };
 

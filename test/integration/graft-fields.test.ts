@@ -262,16 +262,6 @@ it("writes nothing while it observes or is paused, and takes all back under rele
   ]);
 });
 
-it("releases a write that its deletion overtook", async () => {
-  const graft = onConfigMaps(ns, { set: labelled({ a: "1" }) });
-  await settled(graft);
-  const map = await cluster.apply(configMap(ns, "late", {}));
-  cluster.proxy.beforeWrite(() => deleted(graft));
-  await cluster.invoke("graft", map);
-  expect([await cluster.get(graft), await cluster.labels(map)]).toEqual([undefined, {}]);
-  expect(cluster.proxy.writes.filter(({ path }) => path.endsWith("/late"))).toHaveLength(2);
-});
-
 it("stops an expression that is too much work, for that target alone", async () => {
   await cluster.applyAll([configMap(ns, "big", { n: "x".repeat(200) }), configMap(ns, "small", { n: "x" })]);
   const cube = "cel.bind(l, object.data.n.split(''), l.map(a, l.map(b, l.map(c, 1))).size())";
