@@ -1,4 +1,4 @@
-/** `npm run soak -- [--edits N] [--seed N] [--cli FILE]`: random edits, faults and kills, then the model's verdict. */
+/** `npm run soak -- [--edits N] [--round N] [--seed N] [--cli FILE]`: random edits, faults and kills, then the model's verdict. */
 import { writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
@@ -16,9 +16,9 @@ import { World } from "./world.js";
 
 const option = (fallback) => ({ type: "string", default: fallback });
 const { values: options } = parseArgs({
-  options: { edits: option("10000"), seed: option("1"), cli: option(CLI) },
+  options: { edits: option("10000"), round: option("500"), seed: option("1"), cli: option(CLI) },
 });
-const [TENANTS, EDITORS, ROUND] = [48, 4, 500];
+const [TENANTS, EDITORS, ROUND] = [48, 4, Number(options.round)];
 
 /** Each editor has a stream of its own, so a seed fixes the edits. Timing still varies. */
 function randomOf(stream) {
@@ -46,6 +46,8 @@ const kubeconfig = `${plane.kubeconfig}-proxied`;
 writeFileSync(kubeconfig, JSON.stringify(kubeconfigFor({ server: proxy.url }, { token: plane.token })));
 const counts = { edits: 0, faults: 0, kills: 0, cuts: 0, restarts: 0, grafts: 0 };
 let product;
+/** Those that ran in this round. */
+let lives = [];
 process.on("exit", () => product?.kill());
 
 /** It exits if its first look finds the settings invalid or the server down, so it is started again, as a kubelet would. */
@@ -57,6 +59,7 @@ function supervise() {
     { env },
   );
   product = running;
+  lives.push(running);
   void running.exited.then(({ signal, stderr }) => {
     if (!signal && stderr.includes("watching for"))
       throw new Error(`kubegraft ended by itself:\n${stderr.slice(-2000)}`);
@@ -147,6 +150,7 @@ for (
   counts.edits < Number(options.edits) && found.lost.length + found.wrong.length === 0;
   round++
 ) {
+  lives = [product];
   const faults = injectFaults();
   await Promise.all([disrupt(round), regraft(), ...editors.map(edit)]);
   faults.left = 0;
@@ -158,6 +162,12 @@ for (
 
 for (const [verdictName, lines] of Object.entries(found))
   for (const line of lines.slice(0, 10)) console.log(`${verdictName}: ${line}`);
+/** Timing varies, so a failure may not come again. This is the product's own account of the first one. */
+const [, culprit] = /^(\S+ \S+)/.exec(found.lost[0] ?? found.wrong[0] ?? "") ?? [];
+const told = culprit ? lives.flatMap((life) => life.logs()) : [];
+const bears = ({ target }) =>
+  !target || target.kind === "Graft" || `${target.kind} ${target.namespace ?? ""}/${target.name}` === culprit;
+for (const { time, message } of told.filter(bears).slice(-40)) console.log(`${time} ${message}`);
 console.log(
   `seed ${options.seed}: ${Object.entries(counts)
     .map(([name, count]) => `${count} ${name}`)
