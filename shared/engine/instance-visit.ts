@@ -6,6 +6,7 @@
  * - writes that an edit or a deletion overtook are made again as the instance is now.
  */
 
+import { setTimeout as sleep } from "node:timers/promises";
 import { UnfinishedError } from "../kube/errors.js";
 import {
   describe,
@@ -27,7 +28,7 @@ import type { InstanceRunner, Overall, Seat } from "./instance-runner.js";
 import { LateWrites } from "./late-writes.js";
 import type { Halt } from "./passes.js";
 import { Preview } from "./preview.js";
-import { type Report, type Result, resultOfError, untouched } from "./report.js";
+import { isWrite, type Report, type Result, resultOfError, untouched } from "./report.js";
 import { isDeclared, type Passed, passThrough } from "./section-pass.js";
 import type { InvokeOptions, Trigger, WriteListener, Written } from "./trigger.js";
 import { contradicts, mayJudgeByAnswers, problemWith, type Tally, tallyOf, verdictOn } from "./verdict.js";
@@ -37,6 +38,8 @@ export type Served = Pick<Report, "results" | "removals" | "dryRun">;
 export const NO_SUCH = "it does not exist";
 
 const SWEEP: Trigger = { type: "sweep" };
+/** An API server that has just started refuses every account for a moment, and letting go cannot be undone. */
+const RIGHTS_MS = 3000;
 
 export class InstanceVisit {
   private readonly ref: Ref;
@@ -45,6 +48,8 @@ export class InstanceVisit {
   private readonly books?: InstanceBooks;
   /** The targets of writes that turned out to be overtaken. */
   private late: Ref[] = [];
+  /** It is deleted, and its account was refused once. */
+  private wasRefused = false;
 
   constructor(
     private readonly runner: InstanceRunner,
@@ -87,18 +92,27 @@ export class InstanceVisit {
     // A sender that names no instance does not know whose its references are.
     const refs = trigger.refs?.filter((each) => trigger.instance ?? isDeclared(section, each)) ?? [];
     if (!whole && refs.length === 0) return { results: [] };
-    const enrols = books && section.mode === "enforce" && !leaving;
-    if (enrols && !(await books.enrol(section.footprints, this.seat.desk.context.client)))
-      return skipped(NO_SUCH);
-    const served = await (whole || trigger.type === "sweep"
-      ? this.seat.surveys(() => this.sweep(section))
+    if (!(await this.enrol(section))) return skipped(NO_SUCH);
+    const sweep = () => this.seat.surveys(() => this.sweep(section));
+    let served = await (whole || trigger.type === "sweep"
+      ? sweep()
       : this.passOverSome(section, { ...trigger, refs }));
+    if (this.wasRefused) {
+      await sleep(RIGHTS_MS);
+      served = joined({ results: served.results.filter(isWrite) }, (await sweep()).results);
+    }
     if (!books || this.late.length === 0) return served;
     // Only now that the sweep's turn is over, since this may need one.
     const again = await new LateWrites(this.runner, overall, section, options)
       .redo(this.late, books.latest)
       .catch((error: unknown) => [resultOfError(ref, error)]);
     return joined(served, again);
+  }
+
+  /** False if it has gone. */
+  private async enrol({ mode, footprints }: InstanceSection): Promise<boolean> {
+    if (!this.books || mode !== "enforce" || this.object.metadata.deletionTimestamp) return true;
+    return this.books.enrol(footprints, this.seat.desk.context.client);
   }
 
   private async sweep(section: InstanceSection): Promise<Served> {
@@ -118,7 +132,7 @@ export class InstanceVisit {
       results: passed.report.results.filter((result) => !isBystander(result)),
     };
     if (!this.books) return report;
-    if (await this.cameLate(passed)) return report;
+    if (await this.cameLate(section, passed)) return report;
     const seenRight =
       mayJudgeByAnswers(section, report) && (await Promise.all(writes)).every(({ right }) => right);
     const tally = tallyOf(passed, faults, { seenRight });
@@ -134,7 +148,7 @@ export class InstanceVisit {
     const { books } = this;
     const passed = await this.pass(section, trigger);
     const { report, sent } = passed;
-    if (!books || (sent.size > 0 && (await this.cameLate(passed)))) return report;
+    if (!books || (sent.size > 0 && (await this.cameLate(section, passed)))) return report;
     if (!contradicts(report, books.latest)) return report;
     return this.withBooks(report, () =>
       this.seat.surveys(async () => {
@@ -180,9 +194,9 @@ export class InstanceVisit {
       pending === 0 &&
       problems.every(({ is }) => is === "forbidden")
     ) {
-      await (problems[0]
-        ? this.letGo(`it has lost its rights (${problems[0].message})`)
-        : this.books?.dropFinalizer());
+      if (!problems[0]) await this.books?.dropFinalizer();
+      else if (this.wasRefused) await this.letGo(`it has lost its rights (${problems[0].message})`);
+      else this.wasRefused = true;
       return true;
     }
     const stood = await this.books?.judge(verdict, {
@@ -210,7 +224,9 @@ export class InstanceVisit {
     return `${describe(this.ref)} changed during the sweep`;
   }
 
-  private async cameLate({ sent }: Passed): Promise<boolean> {
+  private async cameLate(section: InstanceSection, { sent }: Passed): Promise<boolean> {
+    // Rights that came during the pass left a gap in the record. If this fails for an edit, the next line says so.
+    if (sent.size > 0) await this.enrol(section).catch(() => {});
     const overtaken = await this.isOvertaken();
     if (overtaken) this.late = [...sent];
     return overtaken;

@@ -201,3 +201,30 @@ it("starts no sweep for a spec that changed while it waited for its turn", async
   expect(await cluster.sweepGraft(graft)).toMatchObject([{ outcome: "skipped" }]);
   expect([race.left, sentToMap()]).toEqual([0, []]);
 });
+
+/** An API server that has just started refuses every account for a moment, and so does one that has not yet seen a new role. */
+describe("when its account is refused for a moment", () => {
+  const isAsAccount = ({ headers }) => "impersonate-user" in headers;
+  const refusal = { message: 'configmaps is forbidden: User "graft" cannot list resource "configmaps"' };
+  const refuse = (matches, times) =>
+    cluster.proxy.intercept(matches, ({ respond }) => respond(403, refusal), times);
+
+  it("records what it wrote once the rights had come", async () => {
+    await cluster.apply(map);
+    const refused = refuse(isAsAccount, 1);
+    await cluster.engine.invoke("graft", { type: "targets", refs: [refOf(map)], instance: graft.metadata });
+    expect([refused.left, await cluster.labels(map)]).toEqual([0, { a: "1" }]);
+    await deleteElsewhere();
+    expect([await cluster.get(graft), await cluster.labels(map)]).toEqual([undefined, {}]);
+  });
+
+  it("does not let go of what it can release a moment later", async () => {
+    await cluster.apply(map);
+    await sweepElsewhere();
+    await cluster.delete(graft);
+    const refused = refuse((request) => isAsAccount(request) && request.path.endsWith("/configmaps"), 1);
+    const results = await cluster.sweepGraft(graft);
+    expect([refused.left, await cluster.get(graft), await cluster.labels(map)]).toEqual([0, undefined, {}]);
+    expect(results).toMatchObject([{ target: { name: "late" }, outcome: "patched" }]);
+  });
+});
