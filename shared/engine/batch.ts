@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { KubeObject, Ref } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import type { FieldChange } from "../merge/draft.js";
+import { hasTrace } from "../merge/note.js";
 import { coveringOwned } from "../rules/coverage.js";
 import type { Rule } from "../rules/rule.js";
 import { plannedTarget } from "../rules/scope.js";
@@ -149,7 +150,8 @@ async function tryOnce({ job, rule, gate, readerFor }: Shared, task: Task, attem
 
 function writeInTime(job: Job, decision: Write, task: Task, number: number): Promise<Outcome> {
   if (Date.now() > job.deadline) throw new DeadlineError("the request's deadline passed before its turn");
-  job.sent.add(task.ref);
+  if (!job.sent.has(task.ref))
+    job.sent.set(task.ref, { first: !hasTrace(decision.prepared.live, job.section.fieldManager) });
   const answers: KubeObject[] = [];
   const outcome = write(job, decision, {
     number,

@@ -42,10 +42,10 @@ export class InstanceBooks {
   }
 
   /**
-   * Comes before any write to a target, and is false if the instance has gone. Where the account cannot even list,
-   * nothing will be written to release later.
+   * Comes before any write to a target, and is false if the instance has gone. Where the `account` cannot even
+   * list, nothing will be written to release later.
    */
-  async enrol(footprints: readonly Footprint[], account: KubeClient): Promise<boolean> {
+  async enrol(footprints: readonly Footprint[], account?: KubeClient): Promise<boolean> {
     await this.change(({ metadata: { finalizers = [], deletionTimestamp } }) =>
       deletionTimestamp || finalizers.includes(FINALIZER)
         ? undefined
@@ -53,13 +53,16 @@ export class InstanceBooks {
     );
     const isNew = (object: KubeObject) => (footprint: Footprint) =>
       !isRecorded(footprint, recordedIn(object) ?? []);
-    const fresh = await listable(account, footprints.filter(isNew(this.latest)));
+    const unrecorded = footprints.filter(isNew(this.latest));
+    const fresh = account ? await listable(account, unrecorded) : unrecorded;
     await this.change((object) => {
       const written = fresh.some(isNew(object)) && {
         written: asWritten(merged([...fresh, ...(recordedIn(object) ?? [])])),
       };
       const message = "its targets have not all been looked at yet";
-      const begun = !reasonOf(object) && statusFor(object, { reason: "Progressing", message });
+      const reason = reasonOf(object);
+      const begun =
+        (!reason || (written && isReady(reason))) && statusFor(object, { reason: "Progressing", message });
       return written || begun ? { status: { ...begun, ...written } } : undefined;
     });
     if (this.gone) return false;
@@ -73,7 +76,6 @@ export class InstanceBooks {
     verdict: Verdict,
     { since, footprints }: { since?: KubeObject; footprints?: Footprint[] } = {},
   ): Promise<boolean> {
-    const said = (object: KubeObject) => ({ ...statusIn(object), brake: undefined, written: undefined });
     let overruled = false;
     await this.change((object) => {
       const status = {
@@ -83,21 +85,24 @@ export class InstanceBooks {
       const stored: Fields = statusIn(object);
       if (Object.entries(status).every(([key, value]) => sameValue(value ?? undefined, stored[key])))
         return undefined;
-      overruled =
-        since !== undefined &&
-        statusIn(object).targets !== undefined &&
-        !sameValue(said(since), said(object));
+      overruled = hasSpoken(object, since);
       return overruled ? undefined : { status };
     });
     return !overruled;
   }
 
-  dropFinalizer(): Promise<void> {
-    return this.change(({ metadata: { finalizers = [] } }) =>
-      finalizers.includes(FINALIZER)
-        ? { metadata: { finalizers: finalizers.filter((name) => name !== FINALIZER) } }
-        : undefined,
-    );
+  /** False as for `judge`. */
+  async dropFinalizer(since?: KubeObject): Promise<boolean> {
+    let overruled = false;
+    await this.change((object) => {
+      const { finalizers = [] } = object.metadata;
+      if (!finalizers.includes(FINALIZER)) return undefined;
+      overruled = hasSpoken(object, since);
+      return overruled
+        ? undefined
+        : { metadata: { finalizers: finalizers.filter((name) => name !== FINALIZER) } };
+    });
+    return !overruled;
   }
 
   private change(
@@ -128,6 +133,12 @@ export class InstanceBooks {
       else this.gone = true;
     });
   }
+}
+
+/** Whether another survey has given its verdict `since`. */
+function hasSpoken(now: KubeObject, since: KubeObject | undefined): boolean {
+  const said = (object: KubeObject) => ({ ...statusIn(object), brake: undefined, written: undefined });
+  return since !== undefined && statusIn(now).targets !== undefined && !sameValue(said(since), said(now));
 }
 
 /** As a merge patch, in which `null` removes. */

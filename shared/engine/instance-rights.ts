@@ -1,5 +1,6 @@
-/** Finds out, by trying, whether an instance's account may read what the bridge must follow for it. */
+/** Finds out, by trying, what an instance's account may do. */
 
+import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import type { Collection, KubeClient } from "../kube/client.js";
 import { isTransient } from "../kube/errors.js";
@@ -7,7 +8,16 @@ import { refTo } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import type { Footprint, Rule } from "../rules/rule.js";
 import { collectionsOf } from "../rules/scope.js";
-import { type Result, resultOfError } from "./report.js";
+import { isWrite, type Result, resultOfError } from "./report.js";
+
+/** An API server that has just started refuses every account for a moment. */
+const MOMENT_MS = 3000;
+
+/** Tries once more, for work that nothing would come back to. Of the `first` results, the writes still hold. */
+export async function afterAMoment(first: Result[], again: () => Promise<Result[]>): Promise<Result[]> {
+  await sleep(MOMENT_MS);
+  return [...first.filter(isWrite), ...(await again())];
+}
 
 /** A result for each collection that cannot be listed and watched. Without that, a change there would go unseen. */
 export async function readingFaults(client: KubeClient, rules: readonly Rule[]): Promise<Result[]> {

@@ -6,7 +6,6 @@
  * - writes that an edit or a deletion overtook are made again as the instance is now.
  */
 
-import { setTimeout as sleep } from "node:timers/promises";
 import { UnfinishedError } from "../kube/errors.js";
 import {
   describe,
@@ -19,16 +18,18 @@ import {
   refTo,
 } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
+import { reaching } from "../rules/footprints.js";
 import { type InstanceSection, isFinished } from "../rules/instances.js";
 import { SpecError } from "../support/errors.js";
 import { isBystander } from "./decide.js";
 import { InstanceBooks } from "./instance-books.js";
-import { readingFaults } from "./instance-rights.js";
+import { afterAMoment, readingFaults } from "./instance-rights.js";
 import type { InstanceRunner, Overall, Seat } from "./instance-runner.js";
+import type { Sent } from "./job.js";
 import { LateWrites } from "./late-writes.js";
 import type { Halt } from "./passes.js";
 import { Preview } from "./preview.js";
-import { isWrite, type Report, type Result, resultOfError, untouched } from "./report.js";
+import { type Report, type Result, resultOfError, untouched } from "./report.js";
 import { isDeclared, type Passed, passThrough } from "./section-pass.js";
 import type { InvokeOptions, Trigger, WriteListener, Written } from "./trigger.js";
 import { contradicts, mayJudgeByAnswers, problemWith, type Tally, tallyOf, verdictOn } from "./verdict.js";
@@ -38,17 +39,15 @@ export type Served = Pick<Report, "results" | "removals" | "dryRun">;
 export const NO_SUCH = "it does not exist";
 
 const SWEEP: Trigger = { type: "sweep" };
-/** An API server that has just started refuses every account for a moment, and letting go cannot be undone. */
-const RIGHTS_MS = 3000;
 
 export class InstanceVisit {
   private readonly ref: Ref;
   private readonly seat: Seat;
   /** None for a dry run, or an instance from a file. */
   private readonly books?: InstanceBooks;
-  /** The targets of writes that turned out to be overtaken. */
-  private late: Ref[] = [];
-  /** It is deleted, and its account was refused once. */
+  /** Writes that turned out to be overtaken. */
+  private late?: Sent;
+  /** It is deleted, and its account was refused once. Letting go cannot be undone, so that takes a second refusal. */
   private wasRefused = false;
 
   constructor(
@@ -92,27 +91,23 @@ export class InstanceVisit {
     // A sender that names no instance does not know whose its references are.
     const refs = trigger.refs?.filter((each) => trigger.instance ?? isDeclared(section, each)) ?? [];
     if (!whole && refs.length === 0) return { results: [] };
-    if (!(await this.enrol(section))) return skipped(NO_SUCH);
+    const account = this.seat.desk.context.client;
+    if (this.mustEnrol(section) && !(await books?.enrol(section.footprints, account)))
+      return skipped(NO_SUCH);
     const sweep = () => this.seat.surveys(() => this.sweep(section));
     let served = await (whole || trigger.type === "sweep"
       ? sweep()
       : this.passOverSome(section, { ...trigger, refs }));
-    if (this.wasRefused) {
-      await sleep(RIGHTS_MS);
-      served = joined({ results: served.results.filter(isWrite) }, (await sweep()).results);
-    }
-    if (!books || this.late.length === 0) return served;
+    if (this.wasRefused)
+      served = { results: await afterAMoment(served.results, async () => (await sweep()).results) };
+    if (!books || !this.late?.size) return served;
     // Only now that the sweep's turn is over, since this may need one.
-    const again = await new LateWrites(this.runner, overall, section, options)
-      .redo(this.late, books.latest)
-      .catch((error: unknown) => [resultOfError(ref, error)]);
-    return joined(served, again);
+    const made = { section, last: books.latest, sent: this.late };
+    return joined(served, await new LateWrites(this.runner, overall, made, options).redo());
   }
 
-  /** False if it has gone. */
-  private async enrol({ mode, footprints }: InstanceSection): Promise<boolean> {
-    if (!this.books || mode !== "enforce" || this.object.metadata.deletionTimestamp) return true;
-    return this.books.enrol(footprints, this.seat.desk.context.client);
+  private mustEnrol({ mode }: InstanceSection): boolean {
+    return this.books !== undefined && mode === "enforce" && !this.object.metadata.deletionTimestamp;
   }
 
   private async sweep(section: InstanceSection): Promise<Served> {
@@ -194,8 +189,8 @@ export class InstanceVisit {
       pending === 0 &&
       problems.every(({ is }) => is === "forbidden")
     ) {
-      if (!problems[0]) await this.books?.dropFinalizer();
-      else if (this.wasRefused) await this.letGo(`it has lost its rights (${problems[0].message})`);
+      if (!problems[0]) return (await this.books?.dropFinalizer(since)) ?? true;
+      if (this.wasRefused) await this.letGo(`it has lost its rights (${problems[0].message})`);
       else this.wasRefused = true;
       return true;
     }
@@ -224,12 +219,17 @@ export class InstanceVisit {
     return `${describe(this.ref)} changed during the sweep`;
   }
 
+  /**
+   * Whether the pass was overtaken, as it may have been if we cannot tell. If not, the record must hold what was written.
+   * It may not, if rights came during the pass, or the settings changed to `release`.
+   */
   private async cameLate(section: InstanceSection, { sent }: Passed): Promise<boolean> {
-    // Rights that came during the pass left a gap in the record. If this fails for an edit, the next line says so.
-    if (sent.size > 0) await this.enrol(section).catch(() => {});
-    const overtaken = await this.isOvertaken();
-    if (overtaken) this.late = [...sent];
-    return overtaken;
+    if (sent.size === 0) return this.isOvertaken();
+    const stands = async () =>
+      !(await this.isOvertaken()) &&
+      (!this.mustEnrol(section) || this.books?.enrol(reaching(section.footprints, [...sent.keys()])));
+    if (!(await stands().catch(() => false))) this.late = sent;
+    return this.late !== undefined;
   }
 
   /** An edit that was undone counts too, since the record may have shrunk in between. A deletion is a new generation. */

@@ -9,6 +9,9 @@ import type { Reader } from "./reader.js";
 import type { Result } from "./report.js";
 import type { WriteListener } from "./trigger.js";
 
+/** The targets that a write was sent to, whatever became of its answer. It was the `first` if nothing of ours was there. */
+export type Sent = Map<Ref, { first: boolean }>;
+
 /** One invocation's context. With a `preview`, writes go there and not to the cluster. */
 export type Job = {
   client: KubeClient;
@@ -20,8 +23,7 @@ export type Job = {
   preview?: Preview;
   /** What the targets of a preview would lose. */
   losses: Loss[];
-  /** The targets that a write was sent to, whatever became of its answer. */
-  sent: Set<Ref>;
+  sent: Sent;
   /** Asks the brake. */
   clear(losses: Loss[]): Promise<Clearance>;
   deadline: number;

@@ -5,66 +5,118 @@
 
 import type { KubeObject, Ref } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
-import { isRecorded, merged } from "../rules/footprints.js";
+import { isRecorded, merged, reaching } from "../rules/footprints.js";
 import { asWritten, recordedIn } from "../rules/instance-status.js";
 import { type InstanceSection, isFinished } from "../rules/instances.js";
+import type { Footprint } from "../rules/rule.js";
+import { Desk } from "./desk.js";
 import { InstanceBooks } from "./instance-books.js";
+import { afterAMoment } from "./instance-rights.js";
 import type { InstanceRunner, Overall } from "./instance-runner.js";
-import { isWrite, type Result } from "./report.js";
+import type { Sent } from "./job.js";
+import { memoryShelf } from "./ledger-shelves.js";
+import { isWrite, needsAttention, type Result, resultOfError, untouched } from "./report.js";
 import { passThrough } from "./section-pass.js";
-import type { InvokeOptions } from "./trigger.js";
+import type { InvokeOptions, Trigger } from "./trigger.js";
+import { problemWith } from "./verdict.js";
+
+/** They get this long even past the invocation's deadline, since a redelivery would not know of them. */
+const LEAST_MS = 10_000;
 
 export class LateWrites {
+  private readonly refs: Ref[];
+  private readonly footprints: Footprint[];
+  private readonly options: InvokeOptions;
+
   constructor(
     private readonly runner: InstanceRunner,
     private readonly overall: Overall,
-    /** The one that they were made for. */
-    private readonly section: InstanceSection,
-    private readonly options: InvokeOptions,
-  ) {}
+    /** What they were made for, and the last version of that instance that was seen. */
+    private readonly made: { section: InstanceSection; last: KubeObject; sent: Sent },
+    options: InvokeOptions,
+  ) {
+    this.refs = [...made.sent.keys()];
+    this.footprints = reaching(made.section.footprints, this.refs);
+    this.options = { ...options, deadline: Math.max(options.deadline ?? Infinity, Date.now() + LEAST_MS) };
+  }
 
-  /** `last` is the last version that was seen of the instance that wrote. */
-  async redo(refs: Ref[], last: KubeObject): Promise<Result[]> {
-    const results = await retrying(() => this.handOn(refs));
-    // An heir that went meanwhile may not have seen them.
-    if (results && (await this.heir())) return results;
-    return [...(results ?? []).filter(isWrite), ...(await this.release(refs, last))];
+  /** Never rejects. */
+  async redo(): Promise<Result[]> {
+    const attempt = () =>
+      this.attempt().catch((error: unknown) => [resultOfError(this.made.section.instance, error)]);
+    const results = await attempt();
+    const mayPass = results.some(
+      (each) => each.outcome === "failed" || problemWith(each)?.is === "forbidden",
+    );
+    return mayPass ? afterAMoment(results, attempt) : results;
+  }
+
+  private async attempt(): Promise<Result[]> {
+    let [heir, results]: [KubeObject | undefined, Result[]] = [await this.heir(), []];
+    if (heir && this.isRecordedIn(heir)) {
+      results = await this.serve(heir, { type: "targets", refs: this.refs });
+      heir = await this.heir();
+      // A survey that began before the writes may have shrunk the record meanwhile.
+      if (heir && (this.isRecordedIn(heir) || !results.some(needsAttention))) return results;
+    }
+    const enrolled = heir && (await retrying(() => this.enrolled()));
+    if (enrolled) {
+      results = [...results.filter(isWrite), ...(await this.serve(enrolled, { type: "sweep" }))];
+      if (await this.heir()) return results;
+    }
+    return [...results.filter(isWrite), ...(await this.release())];
   }
 
   /** It need not be the same object, since the name gives the field manager. */
   private async heir(): Promise<KubeObject | undefined> {
-    const now = await this.runner.get(this.overall.parent, this.section.instance);
+    const now = await this.runner.get(this.overall.parent, this.made.section.instance);
     return now && !isFinished(now) ? now : undefined;
   }
 
-  private async handOn(refs: Ref[]): Promise<Result[] | undefined> {
-    const { runner, overall, section, options } = this;
-    const heir = await this.heir();
-    if (!heir) return undefined;
-    const { instance } = section;
-    if (section.footprints.every((each) => isRecorded(each, recordedIn(heir) ?? [])))
-      return (await runner.serve(overall, heir, { type: "targets", refs, instance }, options)).results;
-    // Its record has no room for these writes, so it gets that back, and is judged anew.
-    const books = new InstanceBooks(runner.context.client, overall.parent.definition, heir);
-    if (!(await books.enrol(section.footprints, this.desk.context.client))) return undefined;
-    return (await runner.serve(overall, books.latest, { type: "sweep", instance }, options)).results;
+  private isRecordedIn(heir: KubeObject): boolean {
+    return this.footprints.every((each) => isRecorded(each, recordedIn(heir) ?? []));
   }
 
-  /** No status is left for the brake to count in. */
-  private async release(refs: Ref[], last: KubeObject): Promise<Result[]> {
-    const { runner, overall, options, desk } = this;
+  private async enrolled(): Promise<KubeObject | undefined> {
+    const heir = await this.heir();
+    const books = heir && new InstanceBooks(this.runner.context.client, this.overall.parent.definition, heir);
+    return (await books?.enrol(this.footprints)) ? books?.latest : undefined;
+  }
+
+  private async serve(heir: KubeObject, trigger: Trigger): Promise<Result[]> {
+    const { instance } = this.made.section;
+    return (await this.runner.serve(this.overall, heir, { ...trigger, instance }, this.options)).results;
+  }
+
+  /**
+   * To undo a first write takes nothing that was there before. Any other target may be one that a person meant to leave as it
+   * is, by taking the finalizer off, so those pass a brake.
+   */
+  private async release(): Promise<Result[]> {
+    const { runner, overall, options, refs } = this;
+    const { last, sent } = this.made;
+    const halt = await overall.halt();
+    if (halt?.outcome === "skipped") return refs.map((ref) => untouched(ref, "skipped", halt.reason));
     const gone = {
       ...last,
       metadata: { ...last.metadata, deletionTimestamp: new Date().toISOString() },
-      status: { written: asWritten(merged([...this.section.footprints, ...(recordedIn(last) ?? [])])) },
+      status: { written: asWritten(merged([...this.footprints, ...(recordedIn(last) ?? [])])) },
     };
     const section = await runner.sectionOf(overall.parent, gone);
+    const { definition } = overall.parent;
+    const desk = new Desk(
+      definition.name,
+      runner.seatOf(definition, section.instance).desk.context,
+      memoryShelf(undefined),
+    );
     const pass = { section, desk, origin: { ref: section.instance }, halt: async () => undefined };
-    const { report } = await passThrough(pass, { type: "targets", refs }, { ...options, approved: true });
-    return report.results;
-  }
-
-  private get desk() {
-    return this.runner.seatOf(this.overall.parent.definition, this.section.instance).desk;
+    const parts = [true, false].map(async (first) => {
+      const trigger: Trigger = {
+        type: "targets",
+        refs: refs.filter((ref) => sent.get(ref)?.first === first),
+      };
+      return (await passThrough(pass, trigger, { ...options, approved: first })).report.results;
+    });
+    return (await Promise.all(parts)).flat();
   }
 }

@@ -51,7 +51,7 @@ export async function passThrough(pass: Pass, trigger: Trigger, options: InvokeO
     deadline: options.deadline ?? Infinity,
     writing: options.writing,
     losses: preview?.lossesOf(titleOf(section)) ?? [],
-    sent: new Set(),
+    sent: new Map(),
     clear: async (losses) =>
       options.approved
         ? ALL_CLEAR

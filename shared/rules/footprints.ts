@@ -1,5 +1,5 @@
 /** Where an instance's rules may have written. Its status keeps them, so that what leaves its spec can still be released. */
-import { sameKind } from "../kube/objects.js";
+import { type Ref, sameKind } from "../kube/objects.js";
 import { isMetadata, type Path, pathKey, startsWith } from "../merge/paths.js";
 import { onceFor } from "../support/memo.js";
 import type { Footprint, Rule } from "./rule.js";
@@ -9,6 +9,13 @@ import { namesOf, writesOf } from "./scope.js";
 export function spans(outer: Footprint, inner: Footprint): boolean {
   const names = !outer.names || (inner.names?.every((name) => outer.names?.includes(name)) ?? false);
   return sameKind(outer, inner) && (!outer.namespace || outer.namespace === inner.namespace) && names;
+}
+
+/** Those that hold one of these objects. */
+export function reaching(footprints: readonly Footprint[], refs: readonly Ref[]): Footprint[] {
+  return footprints.filter((each) =>
+    refs.some((ref) => spans(each, { ...ref, names: [ref.name], paths: [] })),
+  );
 }
 
 export function isRecorded(footprint: Footprint, recorded: readonly Footprint[]): boolean {

@@ -1,5 +1,5 @@
 /** A Graft is edited or deleted in the middle of an invocation. Nothing may be left that no Graft answers for. */
-import { beforeEach, describe, expect, it } from "vitest";
+import { beforeEach, describe, expect, it, onTestFinished, vi } from "vitest";
 import { FUNCTIONS } from "../../functions/index.js";
 import { Engine } from "../../shared/engine/engine.js";
 import { SettingsSource } from "../../shared/rules/settings-source.js";
@@ -21,6 +21,10 @@ beforeEach(async () => {
 const isToMap = ({ method, path }) => method === "PATCH" && path.endsWith("/configmaps/late");
 const isToGraft = ({ path }) => path.includes("/grafts/");
 const sentToMap = () => cluster.proxy.requests.filter(isToMap);
+
+const refusal = { message: 'configmaps is forbidden: User "graft" cannot list resource "configmaps"' };
+const refuse = (matches, times) =>
+  cluster.proxy.intercept(matches, ({ respond }) => respond(403, refusal), times);
 
 /** As another process would, and past the proxy. */
 function sweepElsewhere() {
@@ -128,15 +132,54 @@ describe.each([
     expect((await cluster.get(graft)).status.written).toMatchObject([{ kind: "ServiceAccount" }]);
   });
 
-  it("releases it when that Graft is deleted too", async () => {
+  it.each([
+    ["before it is read again", (request) => isToGraft(request)],
+    ["as it gets the record back", ({ body }) => body?.status?.written],
+  ])("releases it when that Graft is deleted too, %s", async (_when, isStep) => {
     await keepRights();
-    const isAfterWrite = (request) => isToGraft(request) && sentToMap().length > 0;
+    const race = cluster.proxy.beforeWrite(deleteElsewhere, (each) => sentToMap().length > 0 && isStep(each));
+    await overtakenBy(() => replaceElsewhere(onAccounts()));
+    expect([race.left, await cluster.get(graft), await cluster.labels(map)]).toEqual([0, undefined, {}]);
+  });
+
+  it("keeps a held removal on record, though an earlier survey shrinks that", async () => {
+    await keepRights();
+    const narrow = edited(onAccounts(), { maxRemovals: 0 });
+    const written = [{ ...v1("ServiceAccount"), namespace: ns, paths: ["metadata.labels.a"] }];
+    const race = cluster.proxy.beforeWrite(
+      () => cluster.patch(graft, { status: { written } }, "survey", "/status"),
+      ({ body }) => body?.status?.brake,
+    );
+    await overtakenBy(() => cluster.install(narrow));
+    expect([race.left, await cluster.reason(graft)]).toEqual([0, "RemovalsHeld"]);
+    await replaceElsewhere(onAccounts());
+    expect([await cluster.reason(graft), await cluster.labels(map)]).toEqual(["Settled", {}]);
+  });
+
+  it("records it again when the settings changed to release", async () => {
     await overtakenBy(async () => {
-      await replaceElsewhere(onAccounts());
-      cluster.proxy.intercept(isAfterWrite, ({ forward }) => forward());
-      cluster.proxy.beforeWrite(deleteElsewhere, isAfterWrite);
+      await cluster.configure({ graft: { mode: "release" } });
+      await sweepElsewhere();
     });
+    await deleteElsewhere();
     expect([await cluster.get(graft), await cluster.labels(map)]).toEqual([undefined, {}]);
+  });
+
+  it.each([
+    ["the second read of the Graft", isToGraft],
+    ["the release", isToMap],
+  ])("releases it although %s is refused once", async (_what, isStep) => {
+    const refused = refuse((each) => sentToMap()[0]?.status && isStep(each), 1);
+    await overtakenBy(deleteElsewhere);
+    expect([refused.left, await cluster.labels(map)]).toEqual([0, {}]);
+  });
+
+  it("removes nothing for it while the settings are paused", async () => {
+    await overtakenBy(async () => {
+      await deleteElsewhere();
+      await cluster.configure({ graft: {} }, { annotations: { "kubegraft.dev/paused": "true" } });
+    });
+    expect([await cluster.labels(map), sentToMap().length]).toEqual([{ a: "1" }, 1]);
   });
 
   it("records it again when that edit is undone", async () => {
@@ -192,22 +235,68 @@ describe.each([
   );
 });
 
-it("starts no sweep for a spec that changed while it waited for its turn", async () => {
+it.each([
+  ["deleted", deleteElsewhere],
+  ["edited", () => cluster.apply(edited(graft, { set: labelled({ a: "2" }) }))],
+])("starts no sweep for a Graft that was %s since it was first read", async (_what, change) => {
   await sweepElsewhere();
   await cluster.apply(map);
   const isRead = (request) => isToGraft(request) && request.method === "GET";
   cluster.proxy.intercept(isRead, ({ forward }) => forward());
-  const race = cluster.proxy.beforeWrite(deleteElsewhere, isRead);
+  const race = cluster.proxy.beforeWrite(change, isRead);
   expect(await cluster.sweepGraft(graft)).toMatchObject([{ outcome: "skipped" }]);
   expect([race.left, sentToMap()]).toEqual([0, []]);
+});
+
+it("releases a late write that ends after the invocation's deadline", async () => {
+  await sweepElsewhere();
+  await cluster.apply(map);
+  const { now } = Date;
+  const deadline = now() + 60_000;
+  onTestFinished(() => vi.restoreAllMocks());
+  cluster.proxy.beforeWrite(async () => {
+    await deleteElsewhere();
+    vi.spyOn(Date, "now").mockImplementation(() => now() + 61_000);
+  }, isToMap);
+  await cluster.sweepGraft(graft, { deadline });
+  expect([await cluster.labels(map), sentToMap().length]).toEqual([{}, 2]);
+});
+
+it("undoes first writes freely, and others under the brake, when a person takes the finalizer off", async () => {
+  await cluster.apply(map);
+  await sweepElsewhere();
+  const fresh = await cluster.apply(configMap(ns, "fresh", {}));
+  await cluster.apply(edited(graft, { set: labelled({ a: "2" }), maxRemovals: 0 }));
+  cluster.proxy.beforeWrite(async () => {
+    await cluster.delete(graft);
+    await cluster.patch(graft, { metadata: { finalizers: null } });
+  }, isToMap);
+  await cluster.sweepGraft(graft);
+  expect([await cluster.labels(map), await cluster.labels(fresh)]).toEqual([{ a: "2" }, {}]);
+});
+
+it("keeps the finalizer when another has found a removal held since its own look", async () => {
+  await cluster.apply(edited(graft, { maxRemovals: 0 }));
+  await sweepElsewhere();
+  await cluster.delete(graft);
+  const race = cluster.proxy.beforeWrite(
+    async () => {
+      await cluster.apply(map);
+      await cluster.apply(
+        { ...map, metadata: { ...map.metadata, labels: { a: "1" } } },
+        `kubegraft-graft.${ns}.${graft.metadata.name}`,
+      );
+      await sweepElsewhere();
+    },
+    ({ body }) => body?.metadata?.finalizers,
+  );
+  await cluster.sweepGraft(graft);
+  expect([race.left, await cluster.reason(graft)]).toEqual([0, "RemovalsHeld"]);
 });
 
 /** An API server that has just started refuses every account for a moment, and so does one that has not yet seen a new role. */
 describe("when its account is refused for a moment", () => {
   const isAsAccount = ({ headers }) => "impersonate-user" in headers;
-  const refusal = { message: 'configmaps is forbidden: User "graft" cannot list resource "configmaps"' };
-  const refuse = (matches, times) =>
-    cluster.proxy.intercept(matches, ({ respond }) => respond(403, refusal), times);
 
   it("records what it wrote once the rights had come", async () => {
     await cluster.apply(map);
