@@ -25,6 +25,13 @@ export function variablesFor({ mountPath }: PodSettings, { bundleKey, formats }:
   ];
 }
 
+/** Patterns, for JavaScript and CEL alike, of the ways to spell our path: `at` it, and at or `under` it. */
+export function spellingsOf({ mountPath }: PodSettings) {
+  const names = mountPath.slice(1).replaceAll(".", "[.]").split("/");
+  const start = `^([.]?/)*${names.join("/([.]?/)*")}`;
+  return { at: `${start}(/[.]?)*$`, under: `${start}(/|$)` };
+}
+
 export function isChosen({ metadata }: Pod, { selector }: PodSettings): boolean {
   return selects(selector, metadata.labels) && metadata.annotations?.[MIRROR] === undefined;
 }
@@ -37,6 +44,7 @@ export function mountCopy(spec: V1PodSpec, pods: PodSettings, settings: TrustSet
     configMap?.name === settings.configMapName && !configMap.items?.length;
   const named = volumes.filter(({ name }) => name === VOLUME);
   const variables = variablesFor(pods, settings);
+  const { at, under } = spellingsOf(pods);
   const patch: PatchStep[] = [];
   let mounted = false;
 
@@ -50,16 +58,18 @@ export function mountCopy(spec: V1PodSpec, pods: PodSettings, settings: TrustSet
 
   function served(container: V1Container, path: string): V1Container {
     if (!pods.containers.some((glob) => matchesGlob(glob, container.name ?? ""))) return container;
-    const there = (container.volumeMounts ?? []).filter((mount) =>
-      [mountPath, `${mountPath}/`].includes(mount.mountPath),
-    );
-    const isCopy = there.some(
+    const { volumeMounts = [], volumeDevices = [] } = container;
+    const isTaken =
+      volumeMounts.some((mount) => mount.mountPath?.match(under)) ||
+      volumeDevices.some((device) => device.devicePath?.match(under));
+    const isCopy = volumeMounts.some(
       (mount) =>
+        mount.mountPath?.match(at) &&
         !mount.subPath &&
         !mount.subPathExpr &&
         volumes.some((volume) => volume.name === mount.name && holdsCopy(volume)),
     );
-    const needsMount = there.length === 0 && named.every(holdsCopy);
+    const needsMount = !isTaken && named.every(holdsCopy);
     if (!needsMount && !isCopy) return container;
     mounted ||= needsMount;
     const missing = variables.filter(({ name }) => !container.env?.some((own) => own.name === name));

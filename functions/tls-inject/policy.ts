@@ -4,7 +4,7 @@
  */
 import type { LabelSelector } from "../../shared/kube/selectors.js";
 import type { TrustSettings } from "../../shared/trust/settings.js";
-import { LISTS, MIRROR, type PodSettings, VOLUME, variablesFor } from "./any-pod.js";
+import { LISTS, MIRROR, type PodSettings, spellingsOf, VOLUME, variablesFor } from "./any-pod.js";
 
 const NAME = "kubegraft-trust";
 
@@ -31,10 +31,13 @@ export function policyFor(
   const { pods, configMapName, namespaceSelector = {} } = settings;
   const { mountPath } = pods;
   const volumes = listIn("object.spec", "volumes");
-  const isThere = `m.mountPath in [${text(mountPath)}, ${text(`${mountPath}/`)}]`;
+  const spellings = spellingsOf(pods);
+  const isThere = `m.mountPath.matches(${text(spellings.at)})`;
   const mounts = listIn("c", "volumeMounts");
+  const under = `matches(${text(spellings.under)})`;
+  const isTaken = `${mounts}.exists(m, m.mountPath.${under}) || ${listIn("c", "volumeDevices")}.exists(d, d.devicePath.${under})`;
   const chosen = `c.?name.orValue("").matches(${text(`^(${pods.containers.join("|").replaceAll("*", ".*")})$`)})`;
-  const needsMount = `${chosen} && variables.free && !${mounts}.exists(m, ${isThere})`;
+  const needsMount = `${chosen} && variables.free && !(${isTaken})`;
   const hasCopy = `${chosen} && ${mounts}.exists(m, ${isThere} && m.?subPath.orValue("") == "" && m.?subPathExpr.orValue("") == "" && m.name in variables.copies)`;
   const holdsCopy = `v.?configMap.?name.orValue("") == ${text(configMapName)} && !has(v.configMap.items)`;
   const variables = [

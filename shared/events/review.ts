@@ -12,6 +12,7 @@ const named = z.looseObject({ name: z.optional(z.string()) });
 const container = z.extend(named, {
   env: listOf(named),
   volumeMounts: listOf(z.looseObject({ mountPath: z.optional(z.string()) })),
+  volumeDevices: listOf(z.looseObject({ devicePath: z.optional(z.string()) })),
 });
 
 /** Only what a function relies on. A pod is not validated until after admission, and may have fields newer than we are. */

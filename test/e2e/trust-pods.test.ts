@@ -1,5 +1,6 @@
 /** `tlsConfig.pods`, by the policy and by the webhook. */
 import { createServer } from "node:https";
+import { posix } from "node:path";
 import fc from "fast-check";
 import pLimit from "p-limit";
 import { expect, it, onTestFinished } from "vitest";
@@ -105,11 +106,25 @@ const mounts = fc.constantFrom(
   [{ name: "data", mountPath: "/data" }],
   [{ name: "data", mountPath: PATH }],
   [{ name: "data", mountPath: `${PATH}/` }],
+  [{ name: "data", mountPath: "/etc//kubegraft/./trust/." }],
+  [{ name: "data", mountPath: "etc/kubegraft/trust" }],
+  [{ name: "data", mountPath: `${PATH}/ca.crt`, subPath: "ca.crt" }],
+  [{ name: "data", mountPath: `${PATH}ed` }],
   [{ name: "data", mountPath: "/etc/kubegraft" }],
   [{ name: "copy", mountPath: PATH }],
+  [{ name: "copy", mountPath: `/${PATH}//` }],
+  [{ name: "copy", mountPath: `${PATH}/more` }],
   [{ name: "copy", mountPath: PATH, subPath: "ca.crt" }],
 );
-const anyContainer = fc.record({ env: some(variable, 3), volumeMounts: mounts });
+const anyContainer = fc.oneof(
+  { weight: 7, arbitrary: fc.record({ env: some(variable, 3), volumeMounts: mounts }) },
+  {
+    weight: 1,
+    arbitrary: fc
+      .constantFrom(PATH, `${PATH}/disk`, "/dev/disk")
+      .map((devicePath) => ({ volumeDevices: [{ name: "disk", devicePath }] })),
+  },
+);
 const anySpec = fc
   .record({
     containers: fc.array(anyContainer, { minLength: 1, maxLength: 3 }),
@@ -127,6 +142,7 @@ const anySpec = fc
     const volumes = [
       { name: "data", emptyDir: {} },
       { name: "copy", configMap: { name: "corp-trust" } },
+      { name: "disk", persistentVolumeClaim: { claimName: "disk" } },
     ];
     return {
       containers: containers.map((more, index) => container(["app", "mesh", "app-logs"][index], more)),
@@ -174,14 +190,18 @@ it("gives the same pod by the policy, with nothing running, as by the webhook", 
     const isFree = !plain[index].volumes?.some(
       ({ name, emptyDir }) => name === "kubegraft-trust" && emptyDir,
     );
-    for (const [position, { name, env = [], volumeMounts = [] }] of all(plain[index]).entries()) {
+    for (const [position, own] of all(plain[index]).entries()) {
+      const { name, env = [], volumeMounts = [], volumeDevices = [] } = own;
       const now = all(spec)[position];
       expect([
         now.env?.slice(0, env.length) ?? [],
         now.volumeMounts?.slice(0, volumeMounts.length) ?? [],
       ]).toEqual([env, volumeMounts]);
-      const there = volumeMounts.find(({ mountPath }) => mountPath.startsWith(PATH));
-      const gets = name !== "mesh" && (there ? there.name === "copy" && !there.subPath : isFree);
+      const there = [...volumeMounts, ...volumeDevices]
+        .map((each) => ({ ...each, path: posix.resolve("/", each.mountPath ?? each.devicePath) }))
+        .find(({ path }) => `${path}/`.startsWith(`${PATH}/`));
+      const isCopy = there?.name === "copy" && there.path === PATH && !there.subPath;
+      const gets = name !== "mesh" && (there ? isCopy : isFree);
       served += gets;
       expect(now.env?.filter((each) => each.name === "NODE_EXTRA_CA_CERTS") ?? []).toEqual(
         gets ? [{ name: "NODE_EXTRA_CA_CERTS", value: `${PATH}/ca.crt` }] : [],
