@@ -14,17 +14,23 @@ export class Image {
 }
 
 const DOCKER_HUB = "docker.io";
+const HUB_HOSTS = ["index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"];
 const LONGEST = 1000;
 const HOST = /^([A-Za-z\d][A-Za-z\d.-]*|\[[\da-fA-F:]+\])(:\d+)?$/;
 const PATH = /^[a-z\d]+(([._/]|__|-+)[a-z\d]+)*$/;
 const NAME = /^(?<name>[^@]+?)(:(?<tag>\w[\w.-]{0,127}))?(@(?<digest>[\w+.-]+:[\da-fA-F]{32,}))?$/;
 
+/** A runtime takes any other first part of a name for a user of Docker Hub. */
+export function readsAsHost(part: string): boolean {
+  return /[.:A-Z]|^localhost$/.test(part);
+}
+
 function parsed(text: string): Image | undefined {
   charge(text.length / 4);
   const { name = "", tag = "", digest = "" } = (text.length <= LONGEST && NAME.exec(text)?.groups) || {};
   const [first = "", ...rest] = name.split("/");
-  const hasHost = rest.length > 0 && /[.:A-Z]|^localhost$/.test(first);
-  const registry = !hasHost || first === `index.${DOCKER_HUB}` ? DOCKER_HUB : first;
+  const hasHost = rest.length > 0 && readsAsHost(first);
+  const registry = !hasHost || HUB_HOSTS.includes(first) ? DOCKER_HUB : first;
   const path = hasHost ? rest.join("/") : name;
   if (!HOST.test(registry) || !PATH.test(path)) return undefined;
   return new Image(
@@ -44,7 +50,7 @@ function image(text: string): Image {
 /** The `registry` may have a path, such as `mirror.example.com/hub`. */
 function withRegistry({ repository, tag, digest }: Image, registry: string): string {
   const [host = "", ...path] = registry.split("/");
-  if (!HOST.test(host) || (path.length > 0 && !PATH.test(path.join("/"))))
+  if (!HOST.test(host) || !readsAsHost(host) || (path.length > 0 && !PATH.test(path.join("/"))))
     throw new Refusal("this is not a registry, such as mirror.example.com or mirror.example.com/hub");
   return `${registry}/${repository}${tag && `:${tag}`}${digest && `@${digest}`}`;
 }

@@ -2,7 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import { Optional } from "@marcbachmann/cel-js";
 import { type Schema, schemaUnder } from "../merge/schema/schema.js";
-import { isFields, isInexact } from "../support/json.js";
+import { isInexact, isRecord } from "../support/json.js";
 import { onceFor } from "../support/memo.js";
 
 /** A fault in an expression's work, whose message repeats no value. */
@@ -24,7 +24,7 @@ export function assertExact(value: unknown): void {
 export function withDoubles(json: unknown, schema: Schema): unknown {
   if (typeof json === "number") return schema.isDouble ? new Double(json) : json;
   if (Array.isArray(json)) return json.map((item) => withDoubles(item, schema.items ?? {}));
-  if (!isFields(json)) return json;
+  if (!isRecord(json)) return json;
   return Object.fromEntries(
     Object.entries(json).map(([key, value]) => [key, withDoubles(value, schemaUnder(schema, key))]),
   );
@@ -66,7 +66,7 @@ const converted = onceFor((json: object): unknown =>
 export function entriesOf(value: unknown): [unknown, unknown][] | undefined {
   if (value instanceof Map) return [...value];
   if (Array.isArray(value)) return value.map((item, index) => [BigInt(index), item]);
-  return isFields(value) && value.constructor === Object ? Object.entries(value) : undefined;
+  return isRecord(value) && value.constructor === Object ? Object.entries(value) : undefined;
 }
 
 export function textOf(bytes: Uint8Array): string {

@@ -8,6 +8,18 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, escaped);
 }
 
+/** As `printable`, for prose: a line break becomes a space. */
+export function oneLine(text: string): string {
+  return printable(
+    text
+      .trim()
+      .split(/[\r\n]+/)
+      .map((line) => line.trim())
+      .filter(Boolean)
+      .join(" "),
+  );
+}
+
 export function escaped(char: string): string {
   return `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }

@@ -11,9 +11,10 @@ export type Checked<T> = { ok: true; data: T } | ({ ok: false; key?: string } & 
 export function checked<S extends core.$ZodType>(schema: S, value: unknown): Checked<core.output<S>> {
   const result = safeParse(schema, value, { error: describeIssue });
   if (result.success) return { ok: true, data: result.data };
+  const issues = result.error.issues.flatMap(withinUnion);
   // A misspelled key is also why the right one is missing.
-  const unknown = result.error.issues.find((each) => each.code === "unrecognized_keys");
-  const issue = unknown ?? result.error.issues[0];
+  const unknown = issues.find((each) => each.code === "unrecognized_keys");
+  const issue = unknown ?? issues[0];
   const message = issue?.code === "invalid_key" ? issue.issues[0]?.message : issue?.message;
   return {
     ok: false,
@@ -21,6 +22,15 @@ export function checked<S extends core.$ZodType>(schema: S, value: unknown): Che
     path: issue?.path.filter((step) => typeof step !== "symbol") ?? [],
     problem: message ?? "is not valid",
   };
+}
+
+/** If a map fits only one option of a union, what is wrong inside that option says more than the union's own message. */
+function withinUnion(issue: core.$ZodIssue): core.$ZodIssue[] {
+  const isInside = ({ path, code }: core.$ZodIssue) => path.length > 0 || code === "unrecognized_keys";
+  const [inner, another] =
+    issue.code === "invalid_union" ? issue.errors.filter((each) => each.every(isInside)) : [];
+  if (!inner || another || typeof inner[0]?.path[0] === "number") return [issue];
+  return inner.map((each) => ({ ...each, path: [...issue.path, ...each.path] }));
 }
 
 const EXPECTED: Record<string, string> = {

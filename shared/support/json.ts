@@ -1,7 +1,7 @@
 import { escaped } from "./display.js";
 
 /** The value, or `undefined` for text that is no JSON. */
-export function jsonIn(text: string): unknown {
+export function tryParseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {
@@ -22,24 +22,24 @@ export function hasInexactNumber(value: unknown): boolean {
 
 export type Fields = Record<string, unknown>;
 
-export function isFields(value: unknown): value is Fields {
+export function isRecord(value: unknown): value is Fields {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** Own properties only, since `constructor` is a valid label key. */
 export function fieldOf(value: unknown, key: string): unknown {
-  return isFields(value) && Object.hasOwn(value, key) ? value[key] : undefined;
+  return isRecord(value) && Object.hasOwn(value, key) ? value[key] : undefined;
 }
 
 /** Keys in order, and HTML's characters escaped, so that a step of ours is the server's to the letter. */
 export function asGoWrites(value: unknown): string {
   const sorted = (_key: string, part: unknown) =>
-    isFields(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part;
+    isRecord(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part;
   return JSON.stringify(value, sorted).replace(/[<>&\u2028\u2029]/g, escaped);
 }
 
 export function isEmptyMap(value: unknown): boolean {
-  return isFields(value) && Object.keys(value).length === 0;
+  return isRecord(value) && Object.keys(value).length === 0;
 }
 
 export function sameValue(a: unknown, b: unknown): boolean {
@@ -47,7 +47,7 @@ export function sameValue(a: unknown, b: unknown): boolean {
   if (Array.isArray(a) && Array.isArray(b)) {
     return a.length === b.length && a.every((item, index) => sameValue(item, b[index]));
   }
-  if (!isFields(a) || !isFields(b)) return false;
+  if (!isRecord(a) || !isRecord(b)) return false;
   return (
     Object.keys(a).every((key) => sameValue(a[key], fieldOf(b, key))) &&
     Object.keys(b).every((key) => Object.hasOwn(a, key) || b[key] === undefined)

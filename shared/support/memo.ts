@@ -23,3 +23,9 @@ export function onceForText<V extends NonNullable<unknown>>(make: (text: string)
     return made;
   };
 }
+
+/** `make`, run at the first call only. */
+export function lazily<V>(make: () => V): () => V {
+  const once = onceFor(make);
+  return () => once(make);
+}

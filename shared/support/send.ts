@@ -2,7 +2,7 @@ import http, { type IncomingMessage, type RequestOptions } from "node:http";
 import https from "node:https";
 import { urlToHttpOptions } from "node:url";
 import { MIB } from "./files.js";
-import { jsonIn } from "./json.js";
+import { tryParseJson } from "./json.js";
 import { onceFor } from "./memo.js";
 
 export type Outgoing = Pick<RequestOptions, "method" | "headers" | "agent" | "signal" | "path"> & {
@@ -51,7 +51,7 @@ export function bodyOf(response: IncomingMessage, mostBytes = 64 * MIB): Promise
     response.on("error", reject);
     response.on("end", () => {
       const text = Buffer.concat(chunks).toString();
-      resolve(jsonIn(text) ?? text);
+      resolve(tryParseJson(text) ?? text);
     });
   });
 }

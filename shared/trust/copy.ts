@@ -2,10 +2,12 @@
 
 import { LRUCache } from "lru-cache";
 import { CONFIG_MAP, type Kind, type KubeObject, SECRET, sameKind } from "../kube/objects.js";
+import { otherOwners } from "../merge/ownership/ownership.js";
 import { valueAt } from "../merge/paths.js";
 import { InputError } from "../support/errors.js";
 import { MIB } from "../support/files.js";
 import type { Fields } from "../support/json.js";
+import { sameValue } from "../support/json.js";
 import { onceFor } from "../support/memo.js";
 import type { Bundle } from "./bundle.js";
 import { parseBundle } from "./bundle.js";
@@ -17,7 +19,7 @@ import { STORES } from "./stores.js";
 const storesOf = onceFor((_bundle: Bundle) => new Map<string, { bytes: number; base64: string }>());
 
 /** Throws an `InputError` if a ConfigMap cannot hold it. */
-export function copyOf(bundle: Bundle, { bundleKey, formats }: TrustSettings) {
+export function copyOf(bundle: Bundle, { bundleKey, formats, storeKeys }: TrustSettings) {
   const data: Record<string, string> = { [bundleKey]: bundle.pem, [FINGERPRINT_KEY]: bundle.fingerprint };
   const stores = [...new Set(formats)].map((format) => {
     const known = storesOf(bundle);
@@ -29,7 +31,7 @@ export function copyOf(bundle: Bundle, { bundleKey, formats }: TrustSettings) {
   if (bytes <= MIB)
     return {
       data,
-      binaryData: Object.fromEntries(stores.map(({ format, base64 }) => [STORES[format].key, base64])),
+      binaryData: Object.fromEntries(stores.map(({ format, base64 }) => [storeKeys[format], base64])),
     };
   const sizes = stores.map(({ format, bytes }) => `${format} (${bytes} bytes)`).join(" or ");
   throw new InputError(
@@ -56,6 +58,12 @@ export function copyPlacesOf({
 
 export type CopyPlace = { kind: Kind; name: string; key: string };
 
+/** No variable keeps curl from the image's folder of roots, which may hold a distrusted one. It reads this file through `CURL_HOME`. */
+function curlOptionsFor({ pods, distrust, bundleKey }: TrustSettings): Record<string, string> {
+  if (!pods || distrust.length === 0) return {};
+  return { ".curlrc": `cacert = "${pods.mountPath}/${bundleKey}"\ncapath = "${pods.mountPath}"\n` };
+}
+
 /** The copies in a cluster mostly have the same text. */
 const fingerprints = new LRUCache<string, string>({
   max: 4,
@@ -67,6 +75,12 @@ const fingerprints = new LRUCache<string, string>({
     }
   },
 });
+
+/** Whether the object is a Secret in which the bundle's key holds anything but certificates. */
+export function holdsOtherSecret(object: KubeObject, { kind, key }: CopyPlace): boolean {
+  const value = sameKind(kind, SECRET) && valueAt(object, ["data", key]);
+  return Boolean(value) && !fingerprints.memo(Buffer.from(String(value), "base64").toString());
+}
 
 /**
  * What this copy should hold. One that has the same certificates already keeps its bytes, and another tool's gains no
@@ -90,11 +104,14 @@ export function contentFor(
     data[key] = text;
     if (fingerprint === undefined) {
       delete data[FINGERPRINT_KEY];
-      for (const [store, ours] of Object.entries(binaryData))
-        binaryData[store] = String(valueAt(copy, [isSecret ? "data" : "binaryData", store]) ?? ours);
+      for (const [store, ours] of Object.entries(binaryData)) {
+        const path = [isSecret ? "data" : "binaryData", store];
+        const isUnedited = sameValue(otherOwners(copy, path, ""), otherOwners(copy, ["data", key], ""));
+        binaryData[store] = String((isUnedited && valueAt(copy, path)) || ours);
+      }
     }
   }
-  if (!isSecret) return { data, binaryData };
+  if (!isSecret) return { data: { ...data, ...curlOptionsFor(settings) }, binaryData };
   const encoded = Object.entries(data).map(([name, value]) => [name, Buffer.from(value).toString("base64")]);
   return { data: { ...Object.fromEntries(encoded), ...binaryData } };
 }

@@ -1,6 +1,6 @@
 /** Where each certificate of the bundle came from, and when those that have left their source go. These functions take the time. */
 import * as z from "zod/mini";
-import { jsonIn } from "../support/json.js";
+import { tryParseJson } from "../support/json.js";
 import type { Bundle, Certificate } from "./bundle.js";
 import type { TrustSettings } from "./settings.js";
 
@@ -23,7 +23,7 @@ export function isPublic({ from }: Member): boolean {
 
 /** With no text that says otherwise, each is from a source that is not known. */
 export function membersIn({ certificates }: Bundle, text: string | undefined): Member[] {
-  const known = stored.safeParse(jsonIn(text ?? "")).data;
+  const known = stored.safeParse(tryParseJson(text ?? "")).data;
   const sources = Object.entries(known?.sources ?? { source: certificates.map(({ digest }) => digest) }).map(
     ([name, digests]) => ({ name, digests: new Set(digests) }),
   );
@@ -54,7 +54,7 @@ export function nextMembers(
   settings: TrustSettings,
   now: number,
 ): Member[] {
-  const { overlap, distrust, dropExpired } = settings;
+  const { overlap, distrust, dropExpired, dropNonCa } = settings;
   const present = new Set(fresh.map(({ certificate }) => certificate.digest));
   const leaving = last
     .filter(({ certificate, from }) => from.length > 0 && !present.has(certificate.digest))
@@ -65,8 +65,8 @@ export function nextMembers(
     }))
     .filter(({ until }) => overlap > 0 && until.getTime() > now);
   return [...fresh, ...leaving].filter(
-    ({ certificate: { digest, expires } }) =>
-      !distrust.includes(digest) && !(dropExpired && expires.getTime() <= now),
+    ({ certificate: { digest, expires, isCa } }) =>
+      !distrust.includes(digest) && (isCa || !dropNonCa) && !(dropExpired && expires.getTime() <= now),
   );
 }
 

@@ -1,7 +1,6 @@
 import { InputError } from "../support/errors.js";
 import { encodingOf } from "../support/files.js";
-import { certificatesIn, isSignedData } from "./containers.js";
-import { elementsIn, TAG } from "./der.js";
+import { certificatesIn, isSignedData, withoutTrustSettings } from "./containers.js";
 
 export type PemBlock = { der: Buffer; place: string };
 
@@ -60,23 +59,6 @@ export function* certificateBlocks(saved: string, where: string): Generator<PemB
   }
   if (open) throw new InputError(`${open} has no END line`);
   advance(text.length);
-}
-
-/** The purposes serverAuth and any, as their identifiers are encoded. */
-const SERVING = ["2b06010505070301", "551d2500"];
-
-/** OpenSSL's trusted form is a certificate and then its own settings, which a bundle cannot carry. */
-function withoutTrustSettings(bytes: Buffer, place: string): Buffer {
-  const [certificate, settings] = elementsIn(bytes) ?? [];
-  const rejected = settings && elementsIn(settings.content)?.find(({ tag }) => tag === TAG.first);
-  if (
-    rejected &&
-    elementsIn(rejected.content)?.some(({ content }) => SERVING.includes(content.toString("hex")))
-  )
-    throw new InputError(
-      `${place} is marked as rejected for servers, and a bundle would trust it; take it out`,
-    );
-  return certificate?.encoded ?? bytes;
 }
 
 export function toPem(der: Buffer): string {

@@ -7,7 +7,6 @@ import { labelSelector } from "../kube/selectors.js";
 import { durationIn } from "../support/duration.js";
 import { sameValue } from "../support/json.js";
 import { DEFAULT_BUNDLE_KEY, FINGERPRINT_KEY } from "./layout.js";
-import { STORES } from "./stores.js";
 
 export const dataKey = z
   .string()
@@ -136,6 +135,7 @@ const bundleKeys = z.object({
   overlap: z._default(overlap, 0),
   distrust: z._default(z.array(digest), []),
   dropExpired: z._default(z.boolean(), false),
+  dropNonCa: z._default(z.boolean(), false),
   resolved: z.optional(location),
   namespaceSelector: z.optional(labelSelector),
   configMapName: z.optional(objectName),
@@ -143,6 +143,10 @@ const bundleKeys = z.object({
   bundleKey: z.optional(dataKey),
   secretKey: z.optional(dataKey),
   formats: z._default(z.array(z.enum(["pkcs12", "jks"])), []),
+  storeKeys: z.prefault(
+    z.object({ pkcs12: z._default(dataKey, "truststore.p12"), jks: z._default(dataKey, "truststore.jks") }),
+    {},
+  ),
   restart: z._default(z.array(restart), []),
   inject: z._default(z.boolean(), false),
   pods: z.optional(pods),
@@ -172,12 +176,22 @@ export type TrustSettings = ReturnType<typeof withDefaults>;
 function* faultsOf(given: GivenBundle): Generator<[key: string, message: string]> {
   const { source, sources, secretNames, formats, inject, pods, restart, secretName } = given;
   if (!source && !sources) yield ["source", "is required, or else sources"];
-  if (source && sources) yield ["sources", "takes the place of source, so give only one of them"];
-  if (sources?.every(({ publicRoots }) => publicRoots === false)) yield ["sources", "gives no certificate"];
-  if (sources && secretNames) yield ["secretNames", "goes only with source; the roles name each of sources"];
+  if (source && sources?.some(({ publicRoots }) => publicRoots !== false))
+    yield ["sources", "takes the place of source, so give only one of them"];
+  if (!source && sources?.every(({ publicRoots }) => publicRoots === false))
+    yield ["sources", "gives no certificate"];
+  if (pods && given.namespaceSelector && !sources?.some(({ publicRoots }) => publicRoots !== undefined))
+    yield [
+      "pods",
+      "makes programs trust only the bundle; add publicRoots: true to the sources to keep public sites, or publicRoots: false to do without",
+    ];
+  if (!source && secretNames) yield ["secretNames", "goes only with source; the roles name each of sources"];
   if (given.secretKey && !secretName) yield ["secretKey", "goes only with secretName"];
+  const others = [FINGERPRINT_KEY, ...[...new Set(formats)].map((format) => given.storeKeys[format])];
+  if (new Set(others).size < others.length)
+    yield ["storeKeys", `must differ from each other, and from ${FINGERPRINT_KEY}`];
   for (const key of ["bundleKey", "secretKey"] as const)
-    if ([FINGERPRINT_KEY, ...formats.map((format) => STORES[format].key)].includes(given[key] ?? ""))
+    if (others.includes(given[key] ?? ""))
       yield [key, `may not be ${given[key]}, which is the copy's other key`];
   if (given.namespaceSelector) return;
   if (inject || pods)

@@ -1,16 +1,27 @@
 /** Java's trust stores. They have no dates and no salt, so the same certificates give the same bytes. */
 import { hash } from "node:crypto";
+import {
+  Set as AsnSet,
+  type AsnType,
+  BmpString,
+  Constructed,
+  Integer,
+  ObjectIdentifier,
+  OctetString,
+  Sequence,
+} from "asn1js";
 import type { Certificate } from "./bundle.js";
-import { encoded, oid, TAG } from "./der.js";
 
 export const STORES = {
-  pkcs12: { key: "truststore.p12", type: "PKCS12", write: pkcs12 },
-  jks: { key: "truststore.jks", type: "JKS", write: jks },
+  pkcs12: { type: "PKCS12", write: pkcs12 },
+  jks: { type: "JKS", write: jks },
 };
 
-const sequence = (...parts: Buffer[]) => encoded(TAG.sequence, ...parts);
-const typed = (type: string, content: Buffer) => sequence(oid(type), encoded(TAG.first, content));
-const attribute = (type: string, value: Buffer) => sequence(oid(type), encoded(TAG.set, value));
+const sequence = (...value: AsnType[]) => new Sequence({ value });
+const oid = (value: string) => new ObjectIdentifier({ value });
+const typed = (type: string, content: AsnType, ...more: AsnType[]) =>
+  sequence(oid(type), new Constructed({ idBlock: { tagClass: 3, tagNumber: 0 }, value: [content] }), ...more);
+const attribute = (type: string, value: AsnType) => sequence(oid(type), new AsnSet({ value: [value] }));
 const utf16 = (text: string) => Buffer.from(text, "utf16le").swap16();
 const aliasOf = ({ digest }: Certificate) => digest.slice(0, 32);
 
@@ -26,16 +37,16 @@ const OID = {
 
 /** Nothing is encrypted and there is no MAC, so any password or none opens it. */
 function pkcs12(certificates: readonly Certificate[]): Buffer {
-  const data = (content: Buffer) => typed(OID.data, encoded(TAG.octets, content));
+  const data = (content: AsnType) => typed(OID.data, new OctetString({ valueHex: content.toBER() }));
   const bags = certificates.map((certificate) => {
     const attributes = [
       attribute(OID.trustedUsage, oid(OID.anyUsage)),
-      attribute(OID.friendlyName, encoded(TAG.bmpString, utf16(aliasOf(certificate)))),
+      attribute(OID.friendlyName, new BmpString({ value: aliasOf(certificate) })),
     ];
-    const bag = encoded(TAG.first, typed(OID.x509, encoded(TAG.octets, certificate.der)));
-    return sequence(oid(OID.certificateBag), bag, encoded(TAG.set, ...attributes));
+    const bag = typed(OID.x509, new OctetString({ valueHex: certificate.der }));
+    return typed(OID.certificateBag, bag, new AsnSet({ value: attributes }));
   });
-  return sequence(encoded(TAG.integer, Buffer.from([3])), data(sequence(data(sequence(...bags)))));
+  return Buffer.from(sequence(new Integer({ value: 3 }), data(sequence(data(sequence(...bags))))).toBER());
 }
 
 /** Java checks the last digest only if it is given a password, which is then the usual one. */

@@ -17,7 +17,16 @@ type Place = {
   siblings?: string[];
   /** The keys of the maps around this one, and where each belongs. */
   outer?: ReadonlyMap<string, Place["path"]>;
+  refusesBlanks?: boolean;
 };
+
+const REFUSING_BLANKS = new WeakSet<core.$ZodType>();
+
+/** For a field that grants more when a key in it is unset. Anywhere inside it, `key:` with no value is an error. */
+export function withNoBlanks<S extends core.$ZodType>(field: S): S {
+  REFUSING_BLANKS.add(field);
+  return field;
+}
 
 /** An empty document reads as an empty map. Throws an `InputError` with the line and the path. */
 export function readYaml<S extends core.$ZodType>(text: string, schema: S, where: string): core.output<S> {
@@ -85,7 +94,13 @@ function shaped(node: YamlNode, schema: core.$ZodType, place: Place): unknown {
     here.length === 0
       ? place.outer
       : new Map([...(place.outer ?? []), ...here.map((key) => [key, place.path] as const)]);
-  const inside = (step: string | number) => ({ where: place.where, path: [...place.path, step], outer });
+  const refusesBlanks = place.refusesBlanks || REFUSING_BLANKS.has(schema);
+  const inside = (step: string | number) => ({
+    where: place.where,
+    path: [...place.path, step],
+    outer,
+    refusesBlanks,
+  });
   if (node.type === "list" && def.type === "array") {
     return node.items.map((item, index) => shaped(item, def.element, inside(index)));
   }
@@ -104,6 +119,8 @@ function shaped(node: YamlNode, schema: core.$ZodType, place: Place): unknown {
       const field = Object.hasOwn(def.shape, key) ? def.shape[key] : def.catchall;
       if (!field || definitionOf(field).type === "never")
         throw unknownKey(place, key, line, Object.keys(def.shape), homeOf(key, def));
+      if (refusesBlanks && isNull(child))
+        throw problemAt(inside(key), line, "has no value; give it one, or remove the key");
       return isNull(child) ? [] : [[key, shaped(child, field, inside(key))]];
     });
     return Object.fromEntries(entries);
@@ -136,7 +153,8 @@ function shapedAsOneOf(node: YamlNode, options: readonly core.$ZodType[], place:
     .filter((reading) => "error" in reading)
     .sort((a, b) => likeness(b) - likeness(a));
   if (nearest) throw nearest.error;
-  return plain;
+  const ofMap = node.type === "map" && clean.find(({ option }) => keysOf(option).length > 0);
+  return ofMap ? ofMap.value : plain;
 }
 
 /** Each side reads the map without the keys that only the other one declares. */

@@ -17,7 +17,6 @@ import {
 import { quoted } from "../display.js";
 import { InputError } from "../errors.js";
 import { MIB, tooLarge } from "../files.js";
-import { lexAsKubectl } from "./lenient.js";
 
 /** `offset` counts in the text as `normalized` gives it. A `plain` scalar has no quotes and no tag. */
 export type YamlNode = { line: number; offset?: number; size: number; depth: number } & (
@@ -237,4 +236,40 @@ function measure(children: YamlNode[]): { size: number; depth: number } {
     size: children.reduce((sum, child) => sum + child.size, 1),
     depth: 1 + children.reduce((deepest, child) => Math.max(deepest, child.depth), 0),
   };
+}
+
+/** The lexer's own state, which its types hide. The tests of manifests fail if the library changes it. */
+type LexerState = { flowLevel: number; indentNext: number; parseQuotedScalar(): Generator<string, unknown> };
+
+/** The lexemes of text that may hold JSON objects in a row, and brackets or quotes with no rule on indentation. */
+export function* lexAsKubectl(source: string, parser: Parser): Generator<string> {
+  const lexer = new Lexer();
+  const state = lexer as unknown as LexerState;
+  const { parseQuotedScalar } = state;
+  state.parseQuotedScalar = function* () {
+    const indent = state.indentNext;
+    state.indentNext = 0;
+    const next = yield* parseQuotedScalar.call(lexer);
+    state.indentNext = indent;
+    return next;
+  };
+
+  let outerIndent: number | undefined;
+  let afterObject = false;
+  let depth = 0;
+  let isDocument = false;
+  for (const lexeme of lexer.lex(source)) {
+    if (afterObject && lexeme === "{") {
+      yield "---";
+      parser.offset -= "---".length;
+    }
+    if (lexeme === "{" && depth++ === 0) isDocument = afterObject || parser.stack.length <= 1;
+    const isOutermost: boolean = lexeme === "}" && --depth === 0 && isDocument;
+    afterObject = isOutermost || (afterObject && /^\s+$/.test(lexeme));
+    if (state.flowLevel > 0) {
+      outerIndent ??= state.indentNext;
+      state.indentNext = 0;
+    } else if (outerIndent !== undefined) [state.indentNext, outerIndent] = [outerIndent, undefined];
+    yield lexeme;
+  }
 }
