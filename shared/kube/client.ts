@@ -12,6 +12,7 @@ import { ObjectSizes, PAGE_BYTES } from "./object-sizes.js";
 import {
   describe,
   groupOf,
+  hasName,
   type Kind,
   type KubeObject,
   type Live,
@@ -38,6 +39,9 @@ export type WriteOptions = { fieldManager: string; fullAnswer?: boolean; dryRun?
 
 /** A service account. */
 export type Account = Required<Name>;
+
+/** A `resourceVersion` for an apply that may only create. A create ignores the version, and an update fails on this one. */
+export const ONLY_IF_ABSENT = "1";
 
 /** Small pages keep peak memory low, at little cost in time. */
 const PAGE_SIZE = 250;
@@ -76,6 +80,9 @@ export class KubeClient {
   get tenant(): string {
     return this.acting?.as.namespace ?? "";
   }
+
+  /** The API server's time. Every time that we store is this one. */
+  readonly now = (): number => this.transport.clock.now();
 
   /** `undefined` means that the object is absent. An absent kind throws. */
   async get<T>(view: View<T>, name: Name): Promise<Live<T> | undefined> {
@@ -179,6 +186,34 @@ export class KubeClient {
       subresource,
     });
     return identified(body, kind);
+  }
+
+  /** Sends the whole object as a dry run: as a create, or in place of the `stored` one. The second needs only the right to patch. */
+  async tryOut(
+    object: KubeObject,
+    { stored, fieldManager, signal }: { stored?: KubeObject; fieldManager: string; signal?: AbortSignal },
+  ): Promise<KubeObject> {
+    const { name, namespace } = object.metadata;
+    const metadata = {
+      ...object.metadata,
+      ...(stored
+        ? { resourceVersion: stored.metadata.resourceVersion }
+        : !hasName(object) && { name: undefined }),
+    };
+    const value = { ...object, metadata };
+    const path = await this.pathTo(object, namespace);
+    const { body } = await this.transport.call<KubeObject>({
+      doing: `try ${describe(refTo(object, object.metadata))}`,
+      method: stored ? "PATCH" : "POST",
+      path: stored ? `${path}/${encodeURIComponent(name)}` : path,
+      contentType: stored && "application/json-patch+json",
+      accept: acceptFor({ metadataOnly: true }),
+      query: { dryRun: "All", fieldManager, fieldValidation: "Ignore" },
+      body: stored ? [{ op: "replace", path: "", value }] : value,
+      as: this.userFor(object, undefined),
+      signal,
+    });
+    return body;
   }
 
   /** Deletes this very version of this very object, or fails with 409. */

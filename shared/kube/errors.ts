@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { oneLine } from "../support/display.js";
 import { InputError } from "../support/errors.js";
 import type { Kind } from "./objects.js";
 
@@ -39,7 +40,8 @@ export class ApiError extends Error {
 
   /** The message without the server's own words, which may repeat the request or the object. */
   discreet: string;
-  private readonly said: string;
+  /** The server's own words. */
+  readonly said: string;
 
   constructor(
     doing: string,
@@ -58,7 +60,7 @@ export class ApiError extends Error {
     const isFixedPod = status === 422 && FIXED_POD.test(said);
     const cause = isFixedPod
       ? "its pod is immutable once it exists"
-      : said.replace(/^.*? patch: Invalid value: ".*": (?=json: |strict decoding|[^"]*$)/s, "");
+      : oneLine(said.replace(/^.*? patch: Invalid value: ".*": (?=json: |strict decoding|[^"]*$)/s, ""));
     const advice = isFixedPod
       ? "; change it as it is created, with at: both"
       : status === 422 && IMMUTABLE.test(said)

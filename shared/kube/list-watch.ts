@@ -3,7 +3,7 @@
  *
  * - It lists, then watches from that version, and resumes a broken watch where it left off.
  * - The first list may lag, since the watch makes up the rest. A later one is current, so nothing goes back in time.
- * - When the version has expired, or after an outage, it lists again. Objects that the new list lacks were deleted in the gap.
+ * - When the version has expired, or after an outage, it lists again, and reports the deletions that it has missed.
  * - Failures back off, and so do watches that end at once.
  */
 
@@ -13,16 +13,16 @@ import { inTurn } from "../support/budget/turns.js";
 import type { Collection, KubeClient } from "./client.js";
 import { ApiError, hasStatus, UnknownKindError } from "./errors.js";
 import type { KubeObject } from "./objects.js";
+import { keyOf } from "./objects.js";
 
 export interface Follower {
-  /** A list begins. It replaces all that was known once `listed` follows. */
-  listing(): void;
-  found(object: KubeObject): void;
-  listed(): void;
-  changed(object: KubeObject, deleted: boolean): void;
+  /** The keys of the objects that it knows. */
+  keys(): Iterable<string>;
+  /** An object as it is now, or `undefined` for one that has gone. With `isListed`, that comes from a list and may be no change. */
+  seen(key: string, object: KubeObject | undefined, isListed: boolean): void;
+  /** It has been told all: after a list, or since the watch works again. */
+  synced(afterList: boolean): void;
   failed(error: unknown): void;
-  /** The watch works again after `failed`, with no need for a list. */
-  resumed?(): void;
 }
 
 export type FollowOptions = {
@@ -56,13 +56,17 @@ export async function listAndWatch(
   async function list(): Promise<string> {
     let listVersion = "";
     const mayLag = lists++ === 0 && !current;
-    follower.listing();
+    const unlisted = new Set(follower.keys());
     for await (const page of client.pages(collection, { mayLag })) {
-      for (const object of page.items) await tell(() => follower.found(object));
+      for (const object of page.items) {
+        unlisted.delete(keyOf(object.metadata));
+        await tell(() => follower.seen(keyOf(object.metadata), object, true));
+      }
       listVersion = page.resourceVersion;
     }
     signal.throwIfAborted();
-    follower.listed();
+    for (const key of unlisted) follower.seen(key, undefined, true);
+    follower.synced(true);
     return listVersion;
   }
 
@@ -70,7 +74,7 @@ export async function listAndWatch(
     let healthy: NodeJS.Timeout | undefined;
     function opened(): void {
       healthy = setTimeout(() => {
-        if (failures > 0) follower.resumed?.();
+        if (failures > 0) follower.synced(false);
         failures = 0;
       }, HEALTHY_MS);
     }
@@ -84,7 +88,10 @@ export async function listAndWatch(
         signal.throwIfAborted();
         if (type === "ERROR")
           throw new ApiError(`watch ${collection.kind} objects`, object.code ?? 500, object);
-        if (type !== "BOOKMARK") await tell(() => follower.changed(object, type === "DELETED"));
+        if (type !== "BOOKMARK")
+          await tell(() =>
+            follower.seen(keyOf(object.metadata), type === "DELETED" ? undefined : object, false),
+          );
         version = object.metadata.resourceVersion;
       }
     } finally {
@@ -102,6 +109,9 @@ export async function listAndWatch(
       if (needsList(error, failures)) version = undefined;
       if (error instanceof ApiError) asked = error.retryAfter;
       follower.failed(error);
+      // The objects of a kind that is not served have gone.
+      if (error instanceof UnknownKindError)
+        for (const key of [...follower.keys()]) follower.seen(key, undefined, true);
     }
     const wait = Math.max(asked, backoff(++failures, 100, 10_000));
     await sleep(wait, undefined, { signal }).catch(() => {});
@@ -123,17 +133,15 @@ export function followObject(
   }: { seen(object: KubeObject | undefined, afterGap: boolean): void; failed(error: unknown): void },
   options: FollowOptions,
 ): Promise<void> {
-  let listed: KubeObject | undefined;
+  let latest: KubeObject | undefined;
   let lists = 0;
   const follower: Follower = {
-    listing() {
-      listed = undefined;
+    keys: () => [keyOf(one)],
+    seen(_key, object, isListed) {
+      latest = object;
+      if (!isListed) seen(object, false);
     },
-    found(object) {
-      listed = object;
-    },
-    listed: () => seen(listed, lists++ > 0),
-    changed: (object, deleted) => seen(deleted ? undefined : object, false),
+    synced: (afterList) => afterList && seen(latest, lists++ > 0),
     failed,
   };
   return listAndWatch(client, one, follower, { ...options, current: true });

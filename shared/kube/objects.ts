@@ -1,4 +1,5 @@
 import type { ManagedFieldsEntry } from "../merge/ownership/ownership.js";
+import { fieldOf } from "../support/json.js";
 
 export type OwnerReference = {
   apiVersion: string;
@@ -59,6 +60,12 @@ export const CONFIG_MAP: Kind<Data & { binaryData?: Record<string, string> }> = 
   namespaced: true,
 };
 export const SECRET: Kind<Data> = { apiVersion: "v1", kind: "Secret", resource: "secrets", namespaced: true };
+export const GRAFT = {
+  apiVersion: "kubegraft.dev/v1alpha1",
+  kind: "Graft",
+  resource: "grafts",
+  namespaced: true,
+} satisfies Kind;
 export const EVENT: Kind<{ count?: number; reason?: string; message?: string }> = {
   apiVersion: "v1",
   kind: "Event",
@@ -108,4 +115,12 @@ export const PAUSED = "kubegraft.dev/paused";
 /** A pause should hold however it is spelled. */
 export function isPaused(object: { metadata: Pick<ObjectMeta, "annotations"> }): boolean {
   return /^(true|yes|on)$/i.test(object.metadata.annotations?.[PAUSED] ?? "");
+}
+
+/** It lists the Grafts that a team has taken off its object, each as `namespace/name`. */
+export const EXCEPT = "kubegraft.dev/except";
+
+/** An object that is being created under `generateName` has no name yet. Its prefix stands in, for messages and for matching. */
+export function hasName({ metadata }: KubeObject): boolean {
+  return Boolean(metadata.uid) || metadata.name !== fieldOf(metadata, "generateName");
 }

@@ -7,7 +7,7 @@
  * concluded from a list that ran from its start to its end on the server's own tokens, or else left to the caller.
  */
 
-import { isFields } from "../support/json.js";
+import { isRecord } from "../support/json.js";
 import type { Collection, KubeClient, Page } from "./client.js";
 import { ApiError } from "./errors.js";
 import { isPathSegment } from "./names.js";
@@ -95,7 +95,7 @@ async function absentAmong(client: KubeClient, collection: Collection, keys: str
 function decode(token: string, lastKey: string): object | undefined {
   try {
     const content: unknown = JSON.parse(Buffer.from(token, "base64url").toString());
-    if (!isFields(content) || content.v !== "meta.k8s.io/v1") return undefined;
+    if (!isRecord(content) || content.v !== "meta.k8s.io/v1") return undefined;
     // For a cluster-scoped kind, etcd's tokens have a leading slash and the watch cache's do not.
     return [`${lastKey}\0`, `/${lastKey}\0`].some((start) => start === content.start) ? content : undefined;
   } catch {

@@ -1,12 +1,15 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import type { GiveBack } from "../support/budget/fair-pool.js";
+import { FairPool } from "../support/budget/fair-pool.js";
 import { escaped } from "../support/display.js";
 import { messageOf } from "../support/errors.js";
-import { isFields, sizeOf } from "../support/json.js";
+import { MIB } from "../support/files.js";
+import { isRecord, sizeOf } from "../support/json.js";
 import { bodyOf, isSuccess, retryAfterOf, send, TooLargeError } from "../support/send.js";
 import { traced } from "../support/tracing/tracing.js";
 import type { Access, Credentials } from "./access/credentials.js";
 import { ApiError, ConnectionError, hasStatus } from "./errors.js";
-import { budgetFor } from "./request-budget.js";
+import { ServerClock } from "./server-clock.js";
 
 export type ApiCall = {
   /** For messages: "cannot <doing>: …". */
@@ -40,6 +43,7 @@ const WRITE_IDLE_MS = 36_000;
 
 /** Plain JSON to the API server. Throws `ApiError` or `ConnectionError`, and never retries. */
 export class Transport {
+  readonly clock = new ServerClock();
   private reading = 0;
   private unansweredSince?: number;
 
@@ -92,7 +96,7 @@ export class Transport {
       if (cause instanceof TooLargeError && call.mostBytes) throw cause;
       broken(access, cause);
     });
-    if (!isFields(body)) broken(access, "its answer is not a JSON object");
+    if (!isRecord(body)) broken(access, "its answer is not a JSON object");
     // The API server validated the object against the schema that `T` describes.
     return { status: response.statusCode ?? 0, body: body as T, bytes, etag: response.headers.etag };
   }
@@ -122,6 +126,7 @@ export class Transport {
       .filter(([, value]) => value !== undefined)
       .map(([key, value]) => `${key}=${encodeURIComponent(String(value))}`)
       .join("&");
+    const sentAt = performance.now();
     const response = await send(access.server, {
       method: call.method,
       path: `${access.server.pathname.replace(/\/$/, "")}${call.path}${query && `?${query}`}`,
@@ -132,6 +137,7 @@ export class Transport {
       signal: call.signal,
     }).catch((cause: unknown) => broken(access, cause));
     this.unansweredSince = undefined;
+    this.clock.heard(response.headers.date, sentAt);
     if (isSuccess(response)) return response;
 
     if (response.statusCode === 401) this.credentials.refused(access);
@@ -159,4 +165,20 @@ function broken({ server }: Access, cause: unknown): never {
 /** The server reads an apply as YAML, which refuses or folds these characters where JSON takes them raw. */
 function encode(body: unknown): string {
   return JSON.stringify(body).replace(/[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g, escaped);
+}
+
+const REQUESTS = new FairPool(240);
+const BYTES = new FairPool(8 * MIB);
+
+/** A request that is lighter than this is bounded well enough by the count of requests. */
+const LIGHT_BYTES = 32 * 1024;
+
+/** Waits until the tenant may have one more request in flight, which sends and receives about this many bytes. */
+export async function budgetFor(tenant: string, bytes: number): Promise<GiveBack> {
+  const giveBackBytes = bytes > LIGHT_BYTES ? await BYTES.borrow(tenant, bytes) : undefined;
+  const giveBackRequest = await REQUESTS.borrow(tenant);
+  return () => {
+    giveBackRequest();
+    giveBackBytes?.();
+  };
 }

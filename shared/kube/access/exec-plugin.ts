@@ -4,7 +4,7 @@ import * as z from "zod/mini";
 import { formatPath } from "../../merge/paths.js";
 import { codeOf, InputError, messageOf } from "../../support/errors.js";
 import { checked } from "../../support/issues.js";
-import { type Fields, fieldOf, jsonIn } from "../../support/json.js";
+import { type Fields, fieldOf, tryParseJson } from "../../support/json.js";
 
 const text = z.nullish(z.string());
 const config = z.object({
@@ -54,7 +54,7 @@ export class ExecPlugin {
     if (this.cached && Date.now() < this.expiresAt) return this.cached;
     const { command, apiVersion } = this.config;
     // What it prints may hold the credential, so no message quotes it.
-    const said = answer.safeParse(jsonIn(await this.run())).data;
+    const said = answer.safeParse(tryParseJson(await this.run())).data;
     if (!said)
       throw new Error(`${command} printed no ExecCredential with a token, or a certificate and its key`);
     if (said.apiVersion && apiVersion && said.apiVersion !== apiVersion)

@@ -1,16 +1,17 @@
 /** Finds and loads the kubeconfig. This is the only file that loads @kubernetes/client-node. */
+
 import { existsSync, statSync } from "node:fs";
 import type { OutgoingHttpHeaders } from "node:http";
+import { BlockList, isIP } from "node:net";
 import { delimiter, dirname, resolve } from "node:path";
 import type { KubeConfig } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import { InputError, messageOf } from "../../support/errors.js";
 import { MIB, readTextFile } from "../../support/files.js";
-import { type Fields, fieldOf, isFields } from "../../support/json.js";
+import { type Fields, fieldOf, isRecord } from "../../support/json.js";
 import { didYouMean } from "../../support/suggest.js";
 import { parseDocument, toValue, YAML_LIMITS } from "../../support/yaml/tree.js";
 import { ExecPlugin } from "./exec-plugin.js";
-import { proxyFor } from "./proxy-choice.js";
 
 export type ClusterOptions = { kubeconfig?: string; context?: string };
 
@@ -56,12 +57,23 @@ export async function loadKubeconfig(
   };
   const context = find("context", current);
   const cluster = find("cluster", context.cluster);
-  const { exec, ...user }: Fields = context.user ? find("user", context.user) : {};
+  const given = context.user ? find("user", context.user) : {};
+  const isPlain = String(cluster.server).startsWith("http:");
+  // As in kubectl, no credential goes to a server that has no TLS.
+  const { exec, ...user }: Fields = isPlain ? {} : given;
+  if (
+    !isPlain &&
+    cluster["insecure-skip-tls-verify"] &&
+    (cluster["certificate-authority"] || cluster["certificate-authority-data"])
+  )
+    throw new InputError(
+      `${where}: the cluster "${context.cluster}" has a CA beside insecure-skip-tls-verify; remove one of them`,
+    );
   if (!/^https?:\/\//.test(String(cluster.server)) || !URL.canParse(String(cluster.server))) {
     throw new InputError(`${where}: the server of cluster "${context.cluster}" is not an http(s) URL`);
   }
   // client-node refuses plain HTTP, as `kubectl proxy` serves it, unless this is set.
-  if (String(cluster.server).startsWith("http:")) cluster["insecure-skip-tls-verify"] = true;
+  if (isPlain) cluster["insecure-skip-tls-verify"] = true;
 
   cluster["proxy-url"] ||= proxyFor(new URL(String(cluster.server)), env);
   if (cluster["proxy-url"] && !/^(https?|socks[45]?[ah]?):\/\//.test(String(cluster["proxy-url"])))
@@ -89,7 +101,7 @@ export async function loadKubeconfig(
       users: [{ name: "user", user }],
     }),
   );
-  return { config, plugin, impersonation: impersonationIn(user, where) };
+  return { config, plugin, impersonation: impersonationIn(given, where) };
 }
 
 /** Its address is inside the cluster, where a proxy that is set for other traffic could not follow. */
@@ -107,7 +119,7 @@ function impersonationIn(user: Fields, where: string): OutgoingHttpHeaders | und
     uid: user["as-uid"],
     group: user["as-groups"],
     ...Object.fromEntries(
-      Object.entries(isFields(extra) ? extra : {}).map(([key, values]) => [
+      Object.entries(isRecord(extra) ? extra : {}).map(([key, values]) => [
         `extra-${encodeURIComponent(key)}`,
         values,
       ]),
@@ -144,8 +156,38 @@ async function readKubeconfig(path: string): Promise<KubeconfigFile> {
     }
     // A bare name is looked up on the PATH.
     const { exec } = settings;
-    if (isFields(exec) && /[\\/]/.test(String(exec.command)))
+    if (isRecord(exec) && /[\\/]/.test(String(exec.command)))
       exec.command = resolve(dirname(path), String(exec.command));
   }
   return file;
+}
+
+export function proxyFor(server: URL, env: NodeJS.ProcessEnv): string | undefined {
+  const variable = (name: string) => env[name.toUpperCase()] || env[name];
+  const isSecure = server.protocol === "https:";
+  const proxy = variable(isSecure ? "https_proxy" : "http_proxy");
+  if (!proxy) return undefined;
+  const [host, port] = [server.hostname.replace(/^\[|\]$/g, ""), server.port || (isSecure ? "443" : "80")];
+  const direct = ["127.0.0.0/8", "::1", ...(variable("no_proxy") ?? "").toLowerCase().split(",")];
+  if (host === "localhost" || direct.some((entry) => covers(entry.trim(), host, port))) return undefined;
+  return proxy.includes("://") ? proxy : `http://${proxy}`;
+}
+
+function covers(entry: string, host: string, port: string): boolean {
+  if (entry === "*") return true;
+  const [, range, bits] = /^(.+)\/(\d+)$/.exec(entry) ?? [];
+  if (range) return holds(range, host, Number(bits));
+  const [, name = entry, onlyPort = port] = isIP(entry) ? [] : (/^\[?(.*?)\]?(?::(\d+))?$/.exec(entry) ?? []);
+  if (!name || onlyPort !== port) return false;
+  if (isIP(name) || isIP(host)) return holds(name, host);
+  const suffix = name.replace(/^\*\./, ".");
+  return suffix.startsWith(".") ? host.endsWith(suffix) : host === suffix || host.endsWith(`.${suffix}`);
+}
+
+function holds(network: string, host: string, bits?: number): boolean {
+  const [family, all] = isIP(host) === 4 ? (["ipv4", 32] as const) : (["ipv6", 128] as const);
+  if (!isIP(host) || isIP(network) !== isIP(host) || (bits ?? all) > all) return false;
+  const list = new BlockList();
+  list.addSubnet(network, bits ?? all, family);
+  return list.check(host, family);
 }
