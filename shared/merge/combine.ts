@@ -1,5 +1,5 @@
 /** Puts two sets of wanted fields together. */
-import { type Fields, fieldOf, isEmptyMap, isFields } from "../support/json.js";
+import { type Fields, fieldOf, isEmptyMap, isRecord } from "../support/json.js";
 
 /** Both maps in one. Lists at one path are put end to end, and otherwise the second value wins. */
 export function concatenated(first: Fields, second: Fields): Fields {
@@ -16,7 +16,7 @@ function combined(
     if (Array.isArray(other) && Array.isArray(value)) return [key, ofLists(other, value)];
     return [
       key,
-      isFields(other) && isFields(value) && !isEmptyMap(other) ? combined(other, value, ofLists) : value,
+      isRecord(other) && isRecord(value) && !isEmptyMap(other) ? combined(other, value, ofLists) : value,
     ];
   });
   return { ...first, ...Object.fromEntries(entries) };

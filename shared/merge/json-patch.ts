@@ -1,4 +1,4 @@
-import { type Fields, fieldOf, isFields } from "../support/json.js";
+import { type Fields, fieldOf, isRecord } from "../support/json.js";
 import { replaceItem } from "./list-index.js";
 import type { Managed } from "./ownership/ownership.js";
 import { childAt, type Path, valueAt, withValue } from "./paths.js";
@@ -17,14 +17,14 @@ export class Editor {
   apply(edit: Edit): void {
     if (edit.to === undefined && valueAt(this.object, edit.path) === undefined) return;
     const edited = this.edited(this.object, edit, 0);
-    this.object = isFields(edited) ? edited : {};
+    this.object = isRecord(edited) ? edited : {};
   }
 
   private edited(value: unknown, edit: Edit, depth: number): unknown {
     const step = edit.path[depth];
     if (step === undefined) return edit.to;
     if (typeof step === "string") {
-      const fields = isFields(value) && this.copies.has(value) ? value : { ...(isFields(value) && value) };
+      const fields = isRecord(value) && this.copies.has(value) ? value : { ...(isRecord(value) && value) };
       const child = this.edited(fieldOf(fields, step), edit, depth + 1);
       this.copies.add(fields);
       if (child === undefined) delete fields[step];
@@ -83,7 +83,7 @@ function operationFor({ path, to, at }: Edit, before: Fields): PatchOperation[] 
   let parent: unknown = before;
   for (const [depth, step] of path.entries()) {
     const last = depth === path.length - 1;
-    const holds = typeof step === "string" ? isFields(parent) : Array.isArray(parent);
+    const holds = typeof step === "string" ? isRecord(parent) : Array.isArray(parent);
     if (!holds)
       return to === undefined
         ? []

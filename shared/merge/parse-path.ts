@@ -1,5 +1,5 @@
 /** Reads a path as `formatPath` writes it. */
-import { jsonIn } from "../support/json.js";
+import { tryParseJson } from "../support/json.js";
 import { itemWithKeys, itemWithValue, type Path, type Step } from "./paths.js";
 
 const QUOTED = String.raw`"(?:[^"\\]|\\.)*"`;
@@ -22,16 +22,16 @@ export function parsePath(text: string): Path | number {
 
 function stepIn([, plain, quoted, star, member, keys]: (string | undefined)[]): Step | undefined {
   if (quoted) {
-    const key = quoted.startsWith("'") ? quoted.slice(1, -1) : jsonIn(quoted);
+    const key = quoted.startsWith("'") ? quoted.slice(1, -1) : tryParseJson(quoted);
     return typeof key === "string" ? key : undefined;
   }
-  if (member) return itemWithValue(jsonIn(member) ?? member);
+  if (member) return itemWithValue(tryParseJson(member) ?? member);
   if (!keys) return plain ?? star;
   const pairs = keys.split(/,(?=[\w-]+=)/).map((pair) => {
     const [key, typed] = [pair.slice(0, pair.indexOf("=")), pair.slice(pair.indexOf("=") + 1)];
     // A report does not quote text, and these keys hold nothing else.
     const isText = /^(name|key|value|type)$/.test(key) && !typed.startsWith('"');
-    return [key, isText ? typed : (jsonIn(typed) ?? typed)];
+    return [key, isText ? typed : (tryParseJson(typed) ?? typed)];
   });
   return itemWithKeys(Object.fromEntries(pairs));
 }

@@ -1,5 +1,5 @@
 import type { Fields } from "../support/json.js";
-import { asGoWrites, fieldOf, isEmptyMap, isFields, sameValue } from "../support/json.js";
+import { asGoWrites, fieldOf, isEmptyMap, isRecord, sameValue } from "../support/json.js";
 import { formatKeys } from "../support/key-path.js";
 import { onceFor, onceForText } from "../support/memo.js";
 import { itemsLike, LONG_LIST } from "./list-index.js";
@@ -26,7 +26,7 @@ type ParsedStep = { identity: unknown; names(item: unknown): boolean };
 
 function parseStep(text: string): ParsedStep {
   const identity: unknown = JSON.parse(text.slice(2));
-  if (!text.startsWith("k:") || !isFields(identity))
+  if (!text.startsWith("k:") || !isRecord(identity))
     return { identity, names: (item) => sameValue(identity, item) };
   const keys = Object.entries(identity);
   return {
@@ -61,7 +61,7 @@ export function isNamedByValue(step: Step | undefined): boolean {
 export function isItemText(item: string): boolean {
   try {
     const identity = identityOf({ item });
-    return item.startsWith("v:") || (item.startsWith("k:") && isFields(identity) && !isEmptyMap(identity));
+    return item.startsWith("v:") || (item.startsWith("k:") && isRecord(identity) && !isEmptyMap(identity));
   } catch {
     return false;
   }
@@ -76,7 +76,7 @@ export function isNamedBy(step: ItemStep): (item: unknown) => boolean {
 export function itemsNamed(list: readonly unknown[], step: ItemStep): readonly unknown[] {
   if (list.length < LONG_LIST) return list.filter(isNamedBy(step));
   const identity = identityOf(step);
-  const keys = step.item.startsWith("k:") && isFields(identity) ? Object.keys(identity) : undefined;
+  const keys = step.item.startsWith("k:") && isRecord(identity) ? Object.keys(identity) : undefined;
   const found = itemsLike(list, identity, keys);
   return found.length > 1 ? list.filter(isNamedBy(step)) : found;
 }
@@ -102,7 +102,7 @@ export function valuesAt(value: unknown, path: Path): unknown[] {
 /** A copy with `next` at `path`. `undefined` removes the field. */
 export function withValue(root: Fields, path: Path, next: unknown): Fields {
   const result = replaced(root, path, next);
-  return isFields(result) ? result : {};
+  return isRecord(result) ? result : {};
 }
 
 function replaced(value: unknown, [step, ...rest]: Path, next: unknown): unknown {
@@ -111,7 +111,7 @@ function replaced(value: unknown, [step, ...rest]: Path, next: unknown): unknown
   if (old === undefined && next === undefined) return value;
   const child = replaced(old, rest, next);
   if (typeof step === "string") {
-    const fields = isFields(value) ? value : {};
+    const fields = isRecord(value) ? value : {};
     if (child !== undefined) return { ...fields, [step]: child };
     const { [step]: _, ...others } = fields;
     return others;
@@ -124,7 +124,7 @@ function replaced(value: unknown, [step, ...rest]: Path, next: unknown): unknown
 /** Drops `null`, `undefined` and maps left empty, but for `EMPTY_MAP`. Lists stay as given. */
 export function pruned(fields: Fields): Fields {
   const entries = Object.entries(fields).flatMap(([key, value]) => {
-    if (!isFields(value) || MEANT_EMPTY in value)
+    if (!isRecord(value) || MEANT_EMPTY in value)
       return value === null || value === undefined ? [] : [[key, value]];
     const kept = pruned(value);
     return isEmptyMap(kept) ? [] : [[key, kept]];
@@ -174,7 +174,7 @@ export function isKeyOfItem(path: Path): boolean {
 export function keysOfItem(path: Path): Path[] {
   const step = path.at(-1);
   const identity = typeof step === "object" && !isNamedByValue(step) && identityOf(step);
-  return Object.keys(isFields(identity) ? identity : {}).map((key) => [...path, key]);
+  return Object.keys(isRecord(identity) ? identity : {}).map((key) => [...path, key]);
 }
 
 /** For people: `spec.containers[name=web].image`, `metadata.labels["example.com/team"]`. */
@@ -184,6 +184,6 @@ export function formatPath(path: readonly (Step | number)[]): string {
 
 function formatItem(step: ItemStep): string {
   const identity = identityOf(step);
-  if (!isFields(identity)) return `[=${JSON.stringify(identity)}]`;
+  if (!isRecord(identity)) return `[=${JSON.stringify(identity)}]`;
   return `[${Object.entries(identity).map(([key, value]) => `${key}=${typeof value === "object" ? JSON.stringify(value) : value}`)}]`;
 }

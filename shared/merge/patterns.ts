@@ -1,6 +1,6 @@
 /** Paths as a rule declares them: `*` stands for each item of a list, and an item may be named by some of its fields. */
 
-import { isFields } from "../support/json.js";
+import { isRecord } from "../support/json.js";
 import { identityOf, isNamedBy, itemWithValue, type Path, type Step, valueAt, withValue } from "./paths.js";
 import type { Shape } from "./schema/shape.js";
 
@@ -27,7 +27,7 @@ export function matchesIn(
   function itemAt(depth: number): unknown {
     const [item, rest] = [valueAt(object, path.slice(0, depth + 1)), path.slice(depth + 1)];
     if (value === undefined) return item;
-    return rest.length === 0 ? value : withValue(isFields(item) ? item : {}, rest, value);
+    return rest.length === 0 ? value : withValue(isRecord(item) ? item : {}, rest, value);
   }
   return pattern.every(
     (step, depth) =>

@@ -3,7 +3,7 @@
  * value can be recognised when another manager has written it back, or has edited a part of it.
  */
 import { shortHash } from "../../support/display.js";
-import { fieldOf, isFields, sameValue } from "../../support/json.js";
+import { fieldOf, isRecord, sameValue } from "../../support/json.js";
 import type { Schema } from "../schema/schema.js";
 import { canonical } from "../schema/spelling.js";
 
@@ -13,7 +13,7 @@ export function fingerprintOf(value: unknown, schema: Schema): unknown {
 
 function hashed(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(hashed);
-  if (isFields(value))
+  if (isRecord(value))
     return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, hashed(child)]));
   return value === undefined ? undefined : shortHash(JSON.stringify(value));
 }
@@ -62,7 +62,7 @@ function holdsOurChange(versions: Versions): boolean {
   if (sameValue(written, original.print)) return false;
   if (sameValue(written, edited.print)) return true;
   if (Array.isArray(written)) return pairedMembers(versions).some((pair) => pair && holdsOurChange(pair));
-  const changed = Object.keys(isFields(written) ? written : {})
+  const changed = Object.keys(isRecord(written) ? written : {})
     .map((key) => underKey(versions, key))
     .filter((part) => !sameValue(part.written, part.original.print));
   return changed.some(holdsOurChange) && (versions.derived || changed.every(holdsOurChange));
@@ -72,8 +72,8 @@ function undone(versions: Versions): unknown {
   const { original, written, edited } = versions;
   if (sameValue(written, edited.print)) return original.value;
   if (Array.isArray(written) && Array.isArray(edited.value)) return undoneList(versions);
-  if (!isFields(written) || !isFields(edited.value)) return edited.value;
-  const keys = Object.keys({ ...(isFields(original.value) && original.value), ...edited.value });
+  if (!isRecord(written) || !isRecord(edited.value)) return edited.value;
+  const keys = Object.keys({ ...(isRecord(original.value) && original.value), ...edited.value });
   const entries = keys.map((key) => [key, undone(underKey(versions, key))]);
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
 }

@@ -3,10 +3,11 @@
  * only ever grows. Anyone who can edit the object can edit it, so note-check.ts decides which entries count.
  */
 
+import { LRUCache } from "lru-cache";
 import * as z from "zod/mini";
 import { shortHash } from "../../support/display.js";
 import { InputError } from "../../support/errors.js";
-import { fieldOf, isFields, jsonIn } from "../../support/json.js";
+import { fieldOf, isRecord, tryParseJson } from "../../support/json.js";
 import { onceForText } from "../../support/memo.js";
 import { interimManager, type Managed } from "../ownership/ownership.js";
 import { isItemText, type Path, pathKey, valueAt } from "../paths.js";
@@ -82,6 +83,8 @@ const noteSchema = z.object({
   uid: z.optional(z.string()),
   name: z.optional(z.string()),
   created: z.optional(created),
+  /** The manager has released the object. The note now speaks only of values that cannot change back. */
+  left: z.optional(z.literal(true)),
   added: listOf(added),
   displaced: listOf(displaced),
   borrowed: listOf(borrowed),
@@ -121,12 +124,17 @@ export function emptyNote(): Note {
   return { added: [], displaced: [], borrowed: [], written: [], earlier: [] };
 }
 
-/** Several steps read one object's note in a row. */
-let lastRead: { text: string; note?: z.infer<typeof noteSchema> } | undefined;
+/** Each of an object's Grafts reads the notes of all the others, and does so in several steps. */
+const lately = new LRUCache<string, { note?: z.infer<typeof noteSchema> }>({
+  max: 200,
+  maxSize: 16 * MOST_BYTES,
+  sizeCalculation: (_, text) => text.length + 1,
+});
 
 function parsed(text: string) {
-  if (lastRead?.text !== text) lastRead = { text, note: noteSchema.safeParse(jsonIn(text)).data };
-  return lastRead.note;
+  const known = lately.get(text) ?? { note: noteSchema.safeParse(tryParseJson(text)).data };
+  if (!lately.has(text)) lately.set(text, known);
+  return known.note;
 }
 
 /** A note that was copied from another object is empty. It does not matter who wrote it. */
@@ -152,7 +160,7 @@ export function readNote(live: Managed, manager: string): ReadNote {
   };
 }
 
-/** A controller may copy an object's annotations to its children. A note from version 2 has no name. */
+/** A controller may copy an object's annotations to its children. A note with no name is taken to be of this object's name. */
 function isAnothers({ metadata }: Managed, uid: string, name = fieldOf(metadata, "name")): boolean {
   const owners = [fieldOf(metadata, "ownerReferences") ?? []].flat();
   return name !== fieldOf(metadata, "name") || owners.some((owner) => fieldOf(owner, "uid") === uid);
@@ -161,10 +169,11 @@ function isAnothers({ metadata }: Managed, uid: string, name = fieldOf(metadata,
 /** The managers that may have a note on the object. After a restore, `managedFields` may name none of them. */
 export function managersOn(live: Managed): string[] {
   const annotations = fieldOf(live.metadata, "annotations");
-  const noted = Object.keys(isFields(annotations) ? annotations : {}).filter(isNoteKey);
+  const noted = Object.keys(isRecord(annotations) ? annotations : {}).filter(isNoteKey);
   if (noted.length === 0) return [];
   const named = (live.metadata.managedFields ?? []).map(({ manager = "" }) => manager);
-  const unnamed = noted.filter((key) => !named.some((manager) => notePath(manager).at(-1) === key));
+  const keys = new Set(named.map((manager) => notePath(manager).at(-1)));
+  const unnamed = noted.filter((key) => !keys.has(key));
   return [...new Set(named), ...unnamed.map((key) => key.slice(PREFIX.length))];
 }
 
@@ -220,10 +229,10 @@ export function noteText(note: Note, uid: string | undefined): string | undefine
 
 function textOf(note: Note, uid: string | undefined): string {
   // Parsing puts the keys in one order, so that a note that says the same reads the same.
-  const { name, created, added, displaced, borrowed, written, earlier } = noteSchema.parse(note);
+  const { name, left, created, added, displaced, borrowed, written, earlier } = noteSchema.parse(note);
   const lists = Object.entries({ added, displaced, borrowed, written }).filter(([, list]) => list.length > 0);
   return JSON.stringify({
-    ...(lists.length > 0 && { uid: note.goesByName ? undefined : uid, name }),
+    ...(lists.length > 0 && { uid: note.goesByName ? undefined : uid, name, left }),
     created,
     ...Object.fromEntries(lists.map(([key, entries]) => [key, entries.toSorted(byText)])),
     ...(earlier.length > 0 && { earlier }),

@@ -1,4 +1,4 @@
-import { type Fields, isFields } from "../../support/json.js";
+import { type Fields, isRecord } from "../../support/json.js";
 import { childAt, isNamedBy, type Path } from "../paths.js";
 import { looksAtomic } from "../schema/shape.js";
 import { appliedTree, branchesOf, type Managed } from "./ownership.js";
@@ -22,5 +22,5 @@ export function ownedValues(live: Managed, manager: string): Fields {
     return Object.fromEntries(entries.filter(([, child]) => child !== undefined));
   }
   const picked = pick(live, appliedTree(live, manager), []);
-  return isFields(picked) ? picked : {};
+  return isRecord(picked) ? picked : {};
 }

@@ -4,7 +4,7 @@
  * holders, and the rest has no owner. If that request never comes, the object alone shows what is left to do.
  */
 
-import { type Fields, fieldOf, isEmptyMap, isFields, sameValue } from "../../support/json.js";
+import { type Fields, fieldOf, isEmptyMap, isRecord, sameValue } from "../../support/json.js";
 import type { Edit } from "../json-patch.js";
 import {
   type Added,
@@ -39,7 +39,7 @@ export function holdersAt(live: Managed, path: Path, manager: string): Holder[] 
   return otherEntries(live, manager).flatMap(
     ({ manager: name, operation, apiVersion = "", subresource, fieldsV1 }) => {
       const held = subtreeAt(fieldsV1, path);
-      if (!isFields(held)) return [];
+      if (!isRecord(held)) return [];
       const entry = {
         manager: name,
         operation: operation === "Apply" ? "Apply" : "Update",
@@ -73,7 +73,7 @@ export function entriesWith(
     const returned = lent.flatMap(({ holder, members }) => (isSameManager(entry, holder) ? members : []));
     const lacks = (path: Path) => {
       const held = subtreeAt(entry.fieldsV1, path);
-      return !isFields(held) || !ownsNode(held);
+      return !isRecord(held) || !ownsNode(held);
     };
     if (returned.some(lacks))
       result[index] = { ...entry, fieldsV1: treeOf([...membersOf(entry.fieldsV1 ?? {}), ...returned]) };
@@ -81,6 +81,17 @@ export function entriesWith(
   const time = entries.find((entry) => isInterimOf(entry, manager))?.time ?? old?.time;
   const ours = { manager, operation: "Apply", apiVersion, time, fieldsType, fieldsV1: treeOf(members) };
   return members.length > 0 ? [...result, ours] : result;
+}
+
+/** The object as it would be if the manager owned these members too. */
+export function withMembers<O extends Managed>(live: O, manager: string, gained: readonly Path[]): O {
+  const managedFields = entriesWith(live.metadata.managedFields ?? [], {
+    manager,
+    apiVersion: String(fieldOf(live, "apiVersion")),
+    members: [...membersOf(appliedTree(live, manager)), ...gained],
+    borrowed: [],
+  });
+  return { ...live, metadata: { ...live.metadata, managedFields } };
 }
 
 /** The server keeps one `Apply` entry for a manager, and one `Update` entry for each version. */

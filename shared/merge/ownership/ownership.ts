@@ -1,5 +1,5 @@
 import { shortHash } from "../../support/display.js";
-import { type Fields, fieldOf, isEmptyMap, isFields } from "../../support/json.js";
+import { type Fields, fieldOf, isEmptyMap, isRecord } from "../../support/json.js";
 import type { Path, Step } from "../paths.js";
 
 export type ManagedFieldsEntry = {
@@ -53,8 +53,8 @@ export function fieldsKey(step: Step): string {
 /** A tree's branches. The key `.` only says that the node itself is owned too. */
 export function branchesOf(tree: unknown): [Step, Fields][] {
   const branches: [Step, Fields][] = [];
-  for (const [key, child] of isFields(tree) ? Object.entries(tree) : []) {
-    if (key !== "." && isFields(child)) branches.push([stepOf(key), child]);
+  for (const [key, child] of isRecord(tree) ? Object.entries(tree) : []) {
+    if (key !== "." && isRecord(child)) branches.push([stepOf(key), child]);
   }
   return branches;
 }
@@ -112,7 +112,7 @@ export function otherOwners(object: Managed, path: Path, manager: string): strin
 export function treesAt(object: Managed, path: Path): Fields[] {
   return (object.metadata.managedFields ?? [])
     .map((entry) => subtreeAt(entry.fieldsV1, path))
-    .filter(isFields);
+    .filter(isRecord);
 }
 
 /** Whether the field is owned only as a whole, as an atomic map is. */

@@ -1,6 +1,6 @@
-/** A draft as a server-side apply, after a guarded merge patch for what an apply cannot safely remove. */
+/** A draft as a server-side apply, and the paths that an apply cannot safely remove. We go on owning the `held` maps, so that we can remove them once others' keys have left. */
 
-import { type Fields, isFields } from "../../support/json.js";
+import { type Fields, isRecord } from "../../support/json.js";
 import { hasAround, hasAt, hasWithin } from "../path-index.js";
 import { ancestorsOf, isMetadata, type Path, pathKey, startsWith, valueAt } from "../paths.js";
 import { assembled, type Leaf } from "../schema/leaves.js";
@@ -9,7 +9,7 @@ import { containerVerdict, ownedContainers } from "./containers.js";
 import type { Draft } from "./draft.js";
 import { isAbandoned } from "./removals.js";
 
-export function asApply(draft: Draft): { apply: Fields | undefined; remove: Path[] } {
+export function asApply(draft: Draft): { apply: Fields | undefined; remove: Path[]; held?: Leaf[] } {
   const { live, manager, claims } = draft;
   if (draft.circumstances.isNew && draft.intent.created) return { apply: fieldsOf(claims), remove: [] };
   if (draft.changes.length + draft.released.length === 0) return { apply: undefined, remove: [] };
@@ -41,12 +41,12 @@ export function asApply(draft: Draft): { apply: Fields | undefined; remove: Path
     draft.changes.some(({ to }) => to !== undefined) ||
     [...released, ...left].some((path) => !isRemoved(path));
   const kept = held.map((path): Leaf => ({ path, value: {}, is: "present" }));
-  return { apply: needed ? fieldsOf([...claims, ...kept]) : undefined, remove };
+  return { apply: needed ? fieldsOf([...claims, ...kept]) : undefined, remove, held: kept };
 }
 
 function fieldsOf(leaves: Leaf[]): Fields | undefined {
   const fields = assembled(leaves);
-  return isFields(fields) ? fields : undefined;
+  return isRecord(fields) ? fields : undefined;
 }
 
 /**

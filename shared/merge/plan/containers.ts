@@ -3,7 +3,7 @@
  * map out of a later apply deletes it whole, with whatever others have put in it since.
  */
 
-import { type Fields, isEmptyMap, isFields } from "../../support/json.js";
+import { type Fields, isEmptyMap, isRecord } from "../../support/json.js";
 import {
   appliedTree,
   branchesOf,
@@ -24,7 +24,7 @@ export function ownedContainers(live: Managed, manager: string): Path[] {
     branchesOf(tree).flatMap(([step, child]) => {
       const path = [...at, step];
       const value = valueAt(live, path);
-      if (typeof step !== "string" || !isFields(value)) return [];
+      if (typeof step !== "string" || !isRecord(value)) return [];
       const container = ownsNode(child) && (isEmptyMap(value) || !looksAtomic(path, live));
       return [...(container ? [path] : []), ...visit(child, path)];
     });

@@ -1,10 +1,10 @@
 /** A plan in the making: what the steps of planning have decided so far about one object. */
 
 import { InputError } from "../../support/errors.js";
-import { type Fields, fieldOf, hasInexactNumber, isFields } from "../../support/json.js";
+import { type Fields, fieldOf, isRecord } from "../../support/json.js";
 import type { Edit } from "../json-patch.js";
 import { Editor, withEdits } from "../json-patch.js";
-import { type Created, type Displaced, emptyNote, type Note, notePath, notesOfPeers } from "../note/note.js";
+import { emptyNote, type Note, notePath, notesOfPeers } from "../note/note.js";
 import { holdsAdded } from "../note/note-check.js";
 import { holdersAt } from "../ownership/hand-back.js";
 import {
@@ -17,14 +17,12 @@ import {
   subtreeAt,
   UNTRACKED,
 } from "../ownership/ownership.js";
-import { entriesAround, entriesAt, entriesOverlapping, hasAt, hasWithin } from "../path-index.js";
+import { entriesAround, entriesOverlapping, hasAt, hasWithin } from "../path-index.js";
 import {
   ancestorsOf,
   formatPath,
   isNamedByValue,
-  itemsNamed,
   itemWithValue,
-  overlap,
   type Path,
   type Step,
   samePath,
@@ -32,54 +30,19 @@ import {
   valueAt,
 } from "../paths.js";
 import type { Leaf } from "../schema/leaves.js";
-import type { Schema } from "../schema/schema.js";
 import { Shape } from "../schema/shape.js";
-import { holdsSecretData, pathAsSent } from "../schema/string-data.js";
-import { joinedWithEarlier } from "./retired-again.js";
+import { pathAsSent } from "../schema/string-data.js";
+import type { Circumstances, Intent } from "./intent.js";
 
-export type Intent = {
-  fields: Fields;
-  /** List items and map keys that join what is there, in an atomic list or map too. */
-  add?: Fields;
-  /** As `add`, but before the items that are there. */
-  addFirst?: Fields;
-  /** Values for wherever no other manager holds one. */
-  defaults?: Fields;
-  /** Paths that must be absent, whoever set them. */
-  retire?: readonly Path[];
-  manager: string;
-  /** With `yield`, a value that another manager holds is neither changed nor retired. */
-  onConflict?: "force" | "yield";
-  /** With `restore`, what we overwrite or retire is noted, and returns to its owner when we let go. */
-  onRelease?: "remove" | "restore";
-  /** What we overwrite or retire at these paths must be noted, even with no `restore`. */
-  remember?: readonly Path[];
-  /** We own no value that we set. Whoever owned it still does, so their next apply meets no conflict. */
-  lends?: boolean;
-  /** Notes that the object is one that we created. */
-  created?: Omit<Created, "as">;
-  /** Names a manager whose values are never taken. Wanting another value there is an error. */
-  peerNamed?(manager: string): string | undefined;
-  /** A peer that has priority takes a value from one that has not, and what it retires stays absent. */
-  hasPriority?(manager: string): boolean;
-};
-
-/** What the engine knows beyond the intent. */
-export type Circumstances = {
-  /** The object does not exist, and the plan creates it. */
-  isNew?: boolean;
-  /** The object is on its way into the API server, which gives no manager what the plan changes. */
-  isAdmitted?: boolean;
-  schema?: Schema;
-  /** The version that the write goes through. */
-  apiVersion?: string;
-  /** The only paths that the note may speak for. */
-  reach?: readonly Path[];
-  /** The object is on its way out, and gains nothing. */
-  onlyRemove?: boolean;
-  /** The server refuses to take back what is at these paths, so it stays there with no owner. */
-  irreversible?: readonly Path[];
-};
+/** A peer holds a field, and wants another value there. */
+export class HeldError extends InputError {
+  constructor(
+    readonly manager: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
 
 /** No `to` means removed, and no `from` means added. `takenFrom` names the managers that held the old value. */
 export type FieldChange = { path: Path; from?: unknown; to?: unknown; takenFrom?: string[] };
@@ -113,22 +76,27 @@ export class Draft {
   readonly released: Path[] = [];
   /** The maps and lists that go because nothing is left in them. */
   readonly emptied: Path[] = [];
+  /** The defaults that give way to another value. */
+  readonly overridden: Path[] = [];
+  /** The list items that we want, that are there and that nobody owns, each with its fields. They become ours. */
+  readonly orphans: Path[] = [];
   readonly nextNote: Note = emptyNote();
   /** The changes that may turn out to be none, since the server defaults or drops what differs. */
   readonly doubtful = new Set<FieldChange>();
   /** The members of atomic lists that edits have changed, in order. Such a member is named by its whole value. */
   private readonly renamed: { path: Path; to: Step; order: number }[] = [];
   private readonly editor: Editor;
-  private otherNotes?: { manager: string; note: Note }[];
+  private notes?: { manager: string; note: Note }[];
   private peers?: { manager: string; note: Note }[];
   /** Something of ours goes though no field does, as when a displaced value returns. */
   givesUp = false;
   /** Something is only released now, and is set in another way by the next plan. */
   unfinished = false;
-  /** Our entry must change, even if no value does. */
-  reclaims = false;
-  /** An apply would lose something of another's, block its owner or leave something behind. */
-  needsPatch = false;
+  /** Why a wanted value is not set, if a person must act for that. */
+  unmet?: string;
+  /** A path at which another webhook replaced our value, when we last wrote it. */
+  overwritten?: Path;
+  patchReason?: PatchReason;
 
   constructor(
     readonly live: Fields & Managed,
@@ -140,6 +108,14 @@ export class Draft {
     this.shape = new Shape(live, circumstances.schema);
     this.owned = membersOf(appliedTree(live, intent.manager));
     this.editor = new Editor(live);
+    // The server does not know that such a key is shared, so an apply that gave it up would remove it.
+    const isSetAsString = (path: Path) =>
+      pathAsSent(live, path) && this.othersAt(path).length > otherOwners(live, path, this.manager).length;
+    if (this.owned.some(isSetAsString)) this.patchFor("ownership");
+  }
+
+  patchFor(reason: PatchReason): void {
+    if (this.patchReason !== "ownership") this.patchReason = reason;
   }
 
   /** The object as the edits so far leave it. A later edit may change a map or a list of it in place. */
@@ -154,20 +130,26 @@ export class Draft {
   /** Whether a list item is ours alone. Others may still own fields inside it. */
   ownsItem(path: Path): boolean {
     const ours = subtreeAt(appliedTree(this.live, this.manager), path);
-    return isFields(ours) && ownsNode(ours) && !otherTreesAt(this.live, path, this.manager).some(ownsNode);
+    return isRecord(ours) && ownsNode(ours) && !otherTreesAt(this.live, path, this.manager).some(ownsNode);
   }
 
   othersAt(path: Path): string[] {
     const owners = otherOwners(this.live, path, this.manager);
     const asSent = pathAsSent(this.live, path);
-    // Owning a Secret's `stringData` is the only trace of having set that key of its `data`.
-    if (!asSent || this.owns(path)) return owners;
+    const { onRelease, adopts } = this.intent;
+    // Owning a Secret's `stringData` is the only trace of having set that key of its `data`. It stays if we overwrite the key.
+    if (!asSent || (this.owns(path) && (onRelease !== "restore" || adopts))) return owners;
     return [...new Set([...owners, ...otherOwners(this.live, asSent, this.manager)])];
   }
 
   /** After a restore wipes `managedFields`, the server gives every field to one name on the next apply. */
   holdersOf(path: Path): string[] {
     return this.live.metadata.managedFields?.length ? this.othersAt(path) : [UNTRACKED];
+  }
+
+  /** Whether no other manager has anything there, by its entry or by its note. */
+  hasNoOwner(path: Path): boolean {
+    return this.holdersOf(path).length === 0 && this.notersOf(path).length === 0;
   }
 
   /** Whether the value has no owner, and the note says that we put it there. */
@@ -184,10 +166,14 @@ export class Draft {
     });
   }
 
+  get otherNotes(): { manager: string; note: Note }[] {
+    const isAnother = (other: string) => !samePath(notePath(other), notePath(this.manager));
+    this.notes ??= notesOfPeers(this.live, this.manager, isAnother);
+    return this.notes;
+  }
+
   /** The other managers whose notes say that they put something at or under `path`, with no owner. */
   notersOf(path: Path): string[] {
-    const isAnother = (other: string) => !samePath(notePath(other), notePath(this.manager));
-    this.otherNotes ??= notesOfPeers(this.live, this.manager, isAnother);
     return this.otherNotes.flatMap(({ manager, note }) => (hasWithin(note.added, path) ? manager : []));
   }
 
@@ -207,16 +193,19 @@ export class Draft {
         ? manager
         : [],
     );
-    const peer = [...holders, ...setters, ...retirers, ...(unowned ? this.notersOf(path) : [])]
-      .filter((other) => !this.outranks(this.manager, other))
-      .map(peerNamed)
-      .find(Boolean);
-    if (peer) throw new InputError(`${formatPath(path)} is held by ${peer}, which wants another value`);
+    const peer = [...holders, ...setters, ...retirers, ...(unowned ? this.notersOf(path) : [])].find(
+      (other) => peerNamed(other) && !this.outranks(this.manager, other),
+    );
+    if (peer)
+      throw new HeldError(
+        peer,
+        `${formatPath(path)} is held by ${peerNamed(peer)}, which wants another value`,
+      );
   }
 
   outranks(one: string, other: string): boolean {
-    const { hasPriority } = this.intent;
-    return Boolean(hasPriority?.(one) && !hasPriority(other));
+    const { rankOf } = this.intent;
+    return rankOf !== undefined && rankOf(one) > rankOf(other);
   }
 
   yields(path: Path, holders: string[], { unowned = true } = {}): boolean {
@@ -265,7 +254,7 @@ export class Draft {
   }
 
   isIrreversible(path: Path): boolean {
-    return this.circumstances.irreversible?.some((fixed) => startsWith(path, fixed)) ?? false;
+    return this.circumstances.staying?.paths.some((fixed) => startsWith(path, fixed)) ?? false;
   }
 
   change(edit: Edit, from: unknown, holders: string[] = []): FieldChange {
@@ -282,68 +271,13 @@ export class Draft {
 
   /** Whoever holds `path` now is to hold it after the patch too. */
   borrow(path: Path, holders = holdersAt(this.live, path, this.manager)): void {
-    this.needsPatch = true;
+    this.patchFor("change");
     if (!hasAt(this.nextNote.borrowed, path)) this.nextNote.borrowed.push({ path, holders });
   }
-
-  displacedAt(path: Path): Displaced | undefined {
-    return entriesAt(this.note.displaced, path)[0];
-  }
-
-  /** The places of the items of this one's list that the entries call retired, and that are absent. */
-  retiredBeside(path: Path, entries: readonly Displaced[]): number[] {
-    const isBeside = (entry: Displaced) =>
-      entry.retired &&
-      samePath(entry.path.slice(0, -1), path.slice(0, -1)) &&
-      valueAt(this.live, entry.path) === undefined;
-    return entries.flatMap((entry) => (isBeside(entry) ? (entry.at ?? []) : [])).sort((a, b) => a - b);
-  }
-
-  /** The item's place in its list, counting the items that we have taken out before. */
-  private placeAmongRetired(path: Path): number | undefined {
-    const [list, step] = [valueAt(this.live, path.slice(0, -1)), path.at(-1)];
-    if (!Array.isArray(list) || typeof step !== "object") return undefined;
-    return this.retiredBeside(path, this.note.displaced).reduce(
-      (place, earlier) => (earlier <= place ? place + 1 : place),
-      list.indexOf(itemsNamed(list, step)[0]),
-    );
-  }
-
-  /** Goes on remembering what we displaced there. */
-  keepDisplaced(path: Path): void {
-    const entry = this.displacedAt(path);
-    if (entry && !entriesAt(this.nextNote.displaced, path).includes(entry))
-      this.nextNote.displaced.push(entry);
-  }
-
-  /**
-   * Notes the value that we are about to overwrite or retire. In another's list item that is done even with no
-   * `restore`, since a release must know whether the item had anything of its own.
-   */
-  displace(path: Path, value: unknown, { inTheirItem = false, retired = false } = {}): void {
-    const { onRelease, lends } = this.intent;
-    const remember = this.intent.remember?.some((read) => overlap(read, path));
-    // An object that we created is deleted or kept whole, and never read.
-    if (this.intent.created) return;
-    if (this.circumstances.isNew || (onRelease !== "restore" && !remember && !inTheirItem && !lends)) return;
-    if (holdsSecretData(this.live, path)) {
-      if (remember)
-        throw new InputError(
-          `${formatPath(path)} is both read and overwritten or removed, and a Secret's old value cannot be kept to read again`,
-        );
-      this.warnings.push(
-        `${formatPath(path)} cannot be restored later, since a Secret's data is never noted`,
-      );
-      return;
-    }
-    if (hasInexactNumber(value))
-      throw new InputError(
-        `${formatPath(path)} holds a number over 2^53, which could not be put back exactly; leave that field alone${onRelease === "restore" && !remember && !lends ? ", or set onRelease: remove" : ""}`,
-      );
-    const at = this.placeAmongRetired(path);
-    if (hasAt(this.nextNote.displaced, path)) return;
-    const holders = holdersAt(this.live, path, this.manager);
-    const fresh = { path, value, at, retired: retired || undefined, holders };
-    this.nextNote.displaced.push(joinedWithEarlier(this.shape, this.displacedAt(path), fresh));
-  }
 }
+
+/**
+ * Why a plan must be a JSON Patch. For `change`, an apply of its changes would lose something of another's, block an
+ * owner or leave something behind. For `ownership`, our entry in `managedFields` must change even if no value does.
+ */
+export type PatchReason = "change" | "ownership";

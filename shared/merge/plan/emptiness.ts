@@ -1,4 +1,4 @@
-import { type Fields, isEmptyMap, isFields } from "../../support/json.js";
+import { type Fields, isEmptyMap, isRecord } from "../../support/json.js";
 import { notePath, readNote } from "../note/note.js";
 import {
   appliedTree,
@@ -64,6 +64,6 @@ export function holdsNothing(
 
 function keysIn(fields: Fields, at: Path = []): Path[] {
   return Object.entries(fields).flatMap(([key, value]) =>
-    isFields(value) ? keysIn(value, [...at, key]) : [[...at, key]],
+    isRecord(value) ? keysIn(value, [...at, key]) : [[...at, key]],
   );
 }

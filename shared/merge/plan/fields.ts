@@ -6,8 +6,9 @@ import { itemAround, type Path, startsWith, valueAt } from "../paths.js";
 import type { Leaf } from "../schema/leaves.js";
 import type { Shape } from "../schema/shape.js";
 import { isZero, mayBeDefaulted, mayBeRespelled, storedAlike } from "../schema/spelling.js";
+import { displace, keepDisplaced } from "./displaced.js";
 import type { Draft } from "./draft.js";
-import { addItem, keepItem, nextOwnItems } from "./items.js";
+import { addItem, keepItem, nextOwnItems, noteOrphan } from "./items.js";
 import { isLendable, lendValue } from "./lent.js";
 import { maySet } from "./obstacles.js";
 
@@ -18,6 +19,8 @@ export function planFields(draft: Draft, leaves: readonly Leaf[]): void {
     draft.wanted.push(leaf);
     if (newItem && startsWith(leaf.path, newItem)) continue;
     const current = valueAt(draft.live, leaf.path) ?? undefined;
+    if (current !== undefined && typeof leaf.path.at(-1) === "object")
+      noteOrphan(draft, leaf, leaves, current);
     if (current === undefined && typeof leaf.path.at(-1) === "object") {
       newItem = leaf.path;
       addItem(draft, leaf, entriesWithin(leaves, leaf.path), nextOwn.get(leaf));
@@ -39,10 +42,12 @@ function isRight(draft: Draft, { path, value, is }: Leaf, current: unknown): boo
 
 /** A value that we only agree with is not claimed. One that we share is given up with our next write. */
 function keepValue(draft: Draft, leaf: Leaf): void {
-  if (draft.isNoted(leaf.path)) draft.reclaims = draft.needsPatch = true;
+  if (draft.isNoted(leaf.path)) draft.patchFor("ownership");
   else if (!draft.owns(leaf.path)) return;
-  if (draft.othersAt(leaf.path).length === 0) draft.claims.push(leaf);
-  draft.keepDisplaced(leaf.path);
+  // Another manager now wants this value too, so the one that we displaced is out of date.
+  if (draft.othersAt(leaf.path).length > 0) return;
+  draft.claims.push(leaf);
+  keepDisplaced(draft, leaf.path);
 }
 
 function setValue(draft: Draft, leaf: Leaf, current: unknown): void {
@@ -51,9 +56,9 @@ function setValue(draft: Draft, leaf: Leaf, current: unknown): void {
   if (!maySet(draft, leaf, current, holders)) return;
 
   const ours = (draft.owns(path) || draft.isNoted(path)) && holders.length === 0;
-  if (ours) draft.keepDisplaced(path);
+  if (ours) keepDisplaced(draft, path);
   else if (current !== undefined)
-    draft.displace(path, current, { inTheirItem: isFieldOfTheirItem(draft, path) });
+    displace(draft, path, current, { inTheirItem: isFieldOfTheirItem(draft, path) });
   draft.claims.push(leaf);
   const change = draft.change({ path, to: value }, current, holders);
   if (ours && current !== undefined && mayBeNoChange(draft.shape, leaf, current)) draft.doubtful.add(change);

@@ -1,9 +1,13 @@
 /** The items that we put in a list whose items have keys, and where each goes. */
 
+import { isRecord } from "../../support/json.js";
 import { branchesOf, ownsNode, subtreeAt } from "../ownership/ownership.js";
-import { entriesWithin, hasAt } from "../path-index.js";
-import { childAt, type Path, pathKey, valueAt } from "../paths.js";
-import { assembled, type Leaf } from "../schema/leaves.js";
+import { entriesWithin, hasAround, hasAt } from "../path-index.js";
+import type { Step } from "../paths.js";
+import { childAt, itemAround, type Path, pathKey, valueAt } from "../paths.js";
+import { assembled, type Leaf, membersFor } from "../schema/leaves.js";
+import { isZero } from "../schema/spelling.js";
+import { keepDisplaced } from "./displaced.js";
 import type { Draft } from "./draft.js";
 import { isLendable, noteLent } from "./lent.js";
 
@@ -43,7 +47,7 @@ function placeFor(draft: Draft, path: Path, list: unknown[], next: Path | undefi
     ? endOfLeading(draft, path, list)
     : list.findLastIndex((item) => !later.has(item)) + 1;
   // An apply would put the item at the end.
-  draft.needsPatch ||= place < list.length;
+  if (place < list.length) draft.patchFor("change");
   return place < list.length ? place : undefined;
 }
 
@@ -79,18 +83,46 @@ function itemsOfPeers(
 export function keepItem(draft: Draft, leaf: Leaf): void {
   if (draft.ownsItem(leaf.path)) {
     draft.claims.push(leaf);
-    draft.keepDisplaced(leaf.path);
+    keepDisplaced(draft, leaf.path);
     if (hasAt(draft.leading, leaf.path)) moveToFront(draft, leaf.path);
-  } else if (hasAt(draft.owned, leaf.path)) draft.reclaims = draft.needsPatch = true;
+  } else if (hasAt(draft.owned, leaf.path)) draft.patchFor("ownership");
 }
 
-/** An owner's patch may put a new item ahead of ours. */
+/**
+ * Another webhook leaves what it adds with no owner. Such an item becomes ours if we want all of it.
+ * If we only put fields into it, it is still that webhook's.
+ */
+export function noteOrphan(draft: Draft, leaf: Leaf, leaves: readonly Leaf[], current: unknown): void {
+  const { path } = leaf;
+  if (leaf.isFrame || !isRecord(current) || draft.ownsItem(path) || !draft.hasNoOwner(path)) return;
+  const outer = itemAround(path.slice(0, -1));
+  if (
+    hasAround(draft.orphans, path) ||
+    (outer.length > 0 && !draft.ownsItem(outer) && draft.hasNoOwner(outer))
+  )
+    return;
+  const parts = entriesWithin(leaves, path);
+  const known = {
+    ...draft.shape.needed(path).allDefaults?.(current),
+    ...Object(assembled(parts, path.length)),
+  };
+  if (Object.entries(current).every(([key, value]) => Object.hasOwn(known, key) || isZero(value)))
+    draft.orphans.push(
+      ...parts.flatMap(membersFor).filter((each) => valueAt(draft.live, each) !== undefined),
+    );
+}
+
+/** An owner's patch may put a new item ahead of ours. Any other order stays, since a move restarts pods. */
 function moveToFront(draft: Draft, path: Path): void {
   const [list, item] = [valueAt(draft.after, path.slice(0, -1)), valueAt(draft.after, path)];
   if (!Array.isArray(list) || draft.circumstances.onlyRemove) return;
   const at = endOfLeading(draft, path, list);
-  if (list.indexOf(item) <= at) return;
-  draft.needsPatch = true;
+  const ahead = list.slice(at, Math.max(at, list.indexOf(item)));
+  const steps = ahead.length > 0 ? (draft.shape.stepsOf(path.slice(0, -1), ahead) ?? []) : [];
+  const isOwners = (step: Step) =>
+    draft.othersAt(path.with(-1, step)).some((other) => !draft.intent.peerNamed?.(other));
+  if (!steps.some(isOwners)) return;
+  draft.patchFor("change");
   draft.edit({ path });
   draft.change({ path, to: item, at }, undefined);
 }

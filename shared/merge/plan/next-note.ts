@@ -33,9 +33,8 @@ export function planNote(draft: Draft): void {
       ? stillBorrowed({ ...nextNote, borrowed: note.borrowed })
       : [...nextNote.borrowed, ...stillBorrowed({ ...nextNote, borrowed: unused })],
   };
-  // Version 2 takes the name and the fingerprints out again. They come only with a write that is due anyway, so that
-  // the two do not take turns during an upgrade.
-  const writesAnyway = draft.reclaims || draft.changes.length > draft.doubtful.size;
+  // The name and the fingerprints are worth no write of their own, so a note that lacks them gets them with the next one.
+  const writesAnyway = draft.patchReason === "ownership" || draft.changes.length > draft.doubtful.size;
   next.name = writesAnyway || !live.metadata.uid ? draft.name : note.name;
   next.written = writtenIn(draft, writesAnyway);
   if (saysNothing(next) && stored === undefined) return;
@@ -51,7 +50,7 @@ export function planNote(draft: Draft): void {
     (stored === undefined || draft.owns(path)) &&
     draft.changes.some((change) => change.to !== undefined && !draft.doubtful.has(change)) &&
     withoutFingerprints(next) === withoutFingerprints(note);
-  if (!fitsInApply) draft.reclaims = draft.needsPatch = true;
+  if (!fitsInApply) draft.patchFor("ownership");
   draft.edit({ path, to: text });
 }
 

@@ -1,17 +1,21 @@
 /** What keeps us from setting a value. */
 
-import { type Fields, isFields } from "../../support/json.js";
+import { type Fields, isRecord } from "../../support/json.js";
 import { ancestorsOf, formatPath, itemsNamed, type Path, valueAt } from "../paths.js";
 import { matchesIn } from "../patterns.js";
 import type { Leaf } from "../schema/leaves.js";
 import { isZero } from "../schema/spelling.js";
+import { displacedAt } from "./displaced.js";
 import type { Draft } from "./draft.js";
 
 /** It warns where it answers no, and throws where a peer wants another value. `holders` have the `current` value. */
 export function maySet(draft: Draft, leaf: Leaf, current: unknown, holders: string[]): boolean {
   const { path } = leaf;
   const obstacle = obstacleTo(draft, leaf, current, holders);
-  if (obstacle) draft.warnings.push(`${formatPath(path)} ${obstacle}`);
+  if (obstacle) {
+    draft.unmet = `${formatPath(path)} ${obstacle}`;
+    draft.warnings.push(draft.unmet);
+  }
   // A peer's default gives way to a value, but its members would be lost with the list.
   if (obstacle || draft.yields(path, holders, { unowned: typeof current === "object" })) return false;
   if (holders.length > 0 && typeof current === "object" && !isZero(current)) {
@@ -33,13 +37,13 @@ function obstacleTo(
   const inTheWay = excludedBy(draft, path).find((other) => isStaying(draft, other));
   if (inTheWay)
     return `is not set, since it cannot stand beside ${inTheWay.at(-1)}, and every apply of its owner would then fail`;
-  if (holders.length > 0 && isFields(value) && !isFields(current))
+  if (holders.length > 0 && isRecord(value) && !isRecord(current))
     return `is left to ${holders.join(", ")}, since it is no map to put keys in`;
   return undefined;
 }
 
 function isStaying(draft: Draft, path: Path): boolean {
-  const returns = draft.intent.onRelease === "restore" && draft.displacedAt(path) !== undefined;
+  const returns = draft.intent.onRelease === "restore" && displacedAt(draft, path) !== undefined;
   const ours = !returns && ((draft.owns(path) && draft.othersAt(path).length === 0) || draft.isNoted(path));
   const retired = draft.intent.retire?.some((pattern) => matchesIn(draft.live, { path }, pattern));
   return valueAt(draft.live, path) !== undefined && !ours && !retired;

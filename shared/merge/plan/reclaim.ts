@@ -4,7 +4,7 @@
  * The note says what we wrote, and it counts wherever the object still holds that.
  */
 
-import { type Fields, isFields } from "../../support/json.js";
+import { type Fields, isRecord } from "../../support/json.js";
 import { fingerprintOf, withoutOurWrite } from "../note/fingerprint.js";
 import { type Displaced, hashOf, type Note, notePath, type ReadNote, type Written } from "../note/note.js";
 import { holdsAdded, holdsWritten, withoutAdded } from "../note/note-check.js";
@@ -33,7 +33,7 @@ import { leavesIn } from "../schema/leaves.js";
 import type { Shape } from "../schema/shape.js";
 import { holdsOnlyDefaults, isZero } from "../schema/spelling.js";
 import { asStored } from "../schema/string-data.js";
-import type { Intent } from "./draft.js";
+import type { Intent } from "./intent.js";
 
 type Live = Shape["live"] & Fields;
 
@@ -148,7 +148,7 @@ class Reclaim {
     }
   }
 
-  /** A note from version 2 has no fingerprints. A backup holds the note and the values of one moment, so those agree. */
+  /** A note may have no fingerprints. A backup holds the note and the values of one moment, so those agree. */
   takeOverwritten(): void {
     const { displaced, written, added } = this.note;
     for (const { path, retired } of displaced) {
@@ -226,7 +226,7 @@ class Reclaim {
     for (const around of [...ancestorsOf(path), path].reverse()) {
       const value = valueAt(this.rest, around);
       if (value === undefined) continue;
-      const isVacant = isFields(value) ? holdsOnlyDefaults(value, this.shape.needed(around)) : isZero(value);
+      const isVacant = isRecord(value) ? holdsOnlyDefaults(value, this.shape.needed(around)) : isZero(value);
       if (typeof around.at(-1) === "object" || !isVacant) return;
       this.rest = withValue(this.rest, around, undefined);
       this.free(around, from);

@@ -1,6 +1,6 @@
 /** What goes: what is retired, and what we own and no longer want. What we displaced comes back. */
 
-import { isEmptyMap, isFields, sameValue } from "../../support/json.js";
+import { isEmptyMap, isRecord, sameValue } from "../../support/json.js";
 import { type Displaced, notePath } from "../note/note.js";
 import { appliedTree, subtreeAt } from "../ownership/ownership.js";
 import {
@@ -31,7 +31,9 @@ import { membersFor } from "../schema/leaves.js";
 import { Shape } from "../schema/shape.js";
 import { holdsOnlyDefaults, isZero, mayBeDefaulted } from "../schema/spelling.js";
 import { pathAsStored } from "../schema/string-data.js";
+import { displace, displacedAt, keepDisplaced, retiredBeside } from "./displaced.js";
 import type { Draft } from "./draft.js";
+import { entryHolding } from "./lent.js";
 import { excludedBy } from "./obstacles.js";
 
 export function planRetirement(draft: Draft): void {
@@ -46,19 +48,20 @@ export function planRetirement(draft: Draft): void {
       const released = !root && hasAt(draft.owned, path);
       if ((released && holders.length === 0) || draft.yields(path, holders)) continue;
       if (holdsWhatWeRelease(draft, path)) {
-        draft.unfinished = draft.reclaims = draft.needsPatch = true;
+        draft.unfinished = true;
+        draft.patchFor("ownership");
         continue;
       }
       const mayBeDefault = isServersOwn(draft, path);
-      if (mayBeDefault && draft.displacedAt(path)) draft.keepDisplaced(path);
+      if (mayBeDefault && displacedAt(draft, path)) keepDisplaced(draft, path);
       else if (!mayBeDefault && (holders.length > 0 || !draft.owns(root ?? path)))
-        draft.displace(path, from, { retired: true });
+        displace(draft, path, from, { retired: true });
       if (root) draft.borrow(root);
       draft.forced.push(path);
       const change = draft.change({ path }, from, holders);
       if (!mayBeDefault) continue;
       draft.doubtful.add(change);
-      draft.needsPatch = true;
+      draft.patchFor("change");
     }
   }
 }
@@ -108,12 +111,12 @@ export function planRelease(draft: Draft): void {
     const from = valueAt(live, path);
     if (from === undefined) {
       // The server dropped our value, which had still taken another's place.
-      if (draft.intent.onRelease === "restore" && draft.displacedAt(path)) releaseValue(draft, path);
+      if (draft.intent.onRelease === "restore" && displacedAt(draft, path)) releaseValue(draft, path);
       continue;
     }
-    const ourItem = isItem && draft.ownsItem(path) && !isTakenOver(draft, path);
+    const ourItem = isItem && isOursWhole(draft, path);
     // An apply that leaves out an item of ours removes it whole.
-    if (isItem && !ourItem) draft.needsPatch ||= !isLeaf;
+    if (isItem && !ourItem && !isLeaf) draft.patchFor("change");
     // An item that another owns too stays. A map that only had to exist goes later, if nothing is left in it.
     const isFrame = isItem ? !ourItem && !isLeaf : typeof from === "object" && isMerged(draft, path, from);
     if (isFrame || isKeyOfItem(path)) continue;
@@ -129,14 +132,19 @@ export function planRelease(draft: Draft): void {
   }
 }
 
-/** Whether an item that we made has a field of another's, and none of ours but where we displaced theirs. */
-function isTakenOver(draft: Draft, item: Path): boolean {
+/** Whether we made the item, and nobody has taken it over. A field that another adds to our sidecar does not take it over. */
+export function isOursWhole(draft: Draft, item: Path): boolean {
+  if (!draft.ownsItem(item)) return false;
   const restores = draft.intent.onRelease === "restore";
-  const isTheirs = (path: Path) => restores && (draft.displacedAt(path)?.holders.length ?? 0) > 0;
-  const fields = entriesWithin(draft.owned, item).filter(
+  const isTheirs = (path: Path) => restores && (displacedAt(draft, path)?.holders.length ?? 0) > 0;
+  // Another's source for a variable or a volume stands in place of ours.
+  const lent = draft.shape.at(item).oneOf
+    ? []
+    : entriesWithin(draft.note.added, item).filter(({ path, set }) => set && entryHolding(draft, path));
+  const fields = [...entriesWithin(draft.owned, item), ...lent.map(({ path }) => path)].filter(
     (path) => path.length > item.length && !isKeyOfItem(path),
   );
-  return fields.every(isTheirs) && (fields.length > 0 || draft.othersAt(item).length > 0);
+  return !fields.every(isTheirs) || (fields.length === 0 && draft.othersAt(item).length === 0);
 }
 
 function isMerged({ shape }: Draft, path: Path, value: unknown): boolean {
@@ -146,7 +154,7 @@ function isMerged({ shape }: Draft, path: Path, value: unknown): boolean {
 
 /** Removes a value of ours, or puts back the one that it displaced. */
 export function releaseValue(draft: Draft, path: Path): void {
-  const displaced = draft.intent.onRelease === "restore" ? draft.displacedAt(path) : undefined;
+  const displaced = draft.intent.onRelease === "restore" ? displacedAt(draft, path) : undefined;
   if (draft.isIrreversible(path)) return;
   if (displaced) restore(draft, displaced);
   else draft.change({ path }, valueAt(draft.after, draft.pathNow(path)));
@@ -160,7 +168,9 @@ function restore(draft: Draft, { path, value, at, holders }: Displaced): void {
   const rootHolders = wentWithIt && entriesAt(draft.note.borrowed, root)[0]?.holders;
   draft.borrow(root ?? path, root ? rootHolders || undefined : holders);
   const stillOut =
-    at === undefined ? [] : draft.retiredBeside(path, draft.nextNote.displaced).filter((other) => other < at);
+    at === undefined
+      ? []
+      : retiredBeside(draft, path, draft.nextNote.displaced).filter((other) => other < at);
   const edit = {
     path,
     to: value,
@@ -196,7 +206,7 @@ export function planReturns(draft: Draft): void {
     const isFree =
       sameValue(now(path), valueAt(draft.live, path)) &&
       excludedBy(draft, path).every((other) => now(other) === undefined);
-    if (isInsideNoted || isStillRetired(draft, entry)) draft.keepDisplaced(path);
+    if (isInsideNoted || isStillRetired(draft, entry)) keepDisplaced(draft, path);
     else if (draft.intent.onRelease === "restore" && isFree && !draft.isIrreversible(path))
       restore(draft, entry);
   }
@@ -205,7 +215,7 @@ export function planReturns(draft: Draft): void {
 /** A value that has come back may hold something that is retired, which only the next plan can take out. */
 export function planRetiredAgain(draft: Draft): void {
   const returned = draft.changes.filter(
-    ({ path, to }) => to !== undefined && draft.displacedAt(path)?.value === to,
+    ({ path, to }) => to !== undefined && displacedAt(draft, path)?.value === to,
   );
   if (returned.length === 0) return;
   const shape = new Shape({ ...draft.live, ...draft.after }, draft.circumstances.schema);
@@ -234,7 +244,7 @@ export function planCleanUp(draft: Draft): void {
       if (value === undefined) continue;
       if (draft.isIrreversible(path)) break;
       if (isBareItem(draft, path, value)) {
-        draft.needsPatch = true;
+        draft.patchFor("change");
         draft.change({ path }, value, draft.othersAt(path));
       } else if (isAbandoned(draft, path) && isVacant(draft, path, value)) {
         draft.edit({ path });
@@ -263,8 +273,24 @@ export function isAbandoned(draft: Draft, path: Path): boolean {
 
 /** What a mutating webhook adds has no owner, and is still not ours to delete. The server's defaults may go. */
 export function isVacant({ shape, live }: Draft, path: Path, value: unknown): boolean {
-  if (!isFields(value) || isEmptyMap(value)) return typeof value === "object" && isZero(value);
+  if (!isRecord(value) || isEmptyMap(value)) return typeof value === "object" && isZero(value);
   if (live.kind === "Namespace" && samePath(path, ["metadata", "labels"]))
     return Object.keys(value).join() === "kubernetes.io/metadata.name";
   return holdsOnlyDefaults(value, shape.needed(path));
+}
+
+/**
+ * What a policy keeps us from releasing stays in our entry and in the note, so that a later release finds it.
+ * So does what can never change back, if the webhook must keep it in its owner's later writes.
+ */
+export function keepStaying(draft: Draft): void {
+  const { paths, isForGood } = draft.circumstances.staying ?? {};
+  if (!paths || (isForGood && !draft.intent.lends)) return;
+  if (isForGood) draft.nextNote.left = true;
+  const stays = (path: Path) => paths.some((staying) => overlap(path, staying));
+  for (const path of draft.owned.filter(stays))
+    draft.claims.push({ path, value: valueAt(draft.live, path), is: "value" });
+  const { note, nextNote } = draft;
+  nextNote.added.push(...note.added.filter(({ path }) => stays(path)));
+  for (const { path } of note.displaced) if (stays(path)) keepDisplaced(draft, path);
 }

@@ -1,6 +1,6 @@
 /** A value that we had retired, and that someone has written again. The note must keep what both writes meant. */
 
-import { fieldOf, isFields } from "../../support/json.js";
+import { fieldOf, isRecord } from "../../support/json.js";
 import type { Displaced } from "../note/note.js";
 import { ownedValues } from "../ownership/extract.js";
 import { membersOf, treeOf } from "../ownership/ownership.js";
@@ -62,7 +62,7 @@ function joined(shape: Shape, path: Path, earlier: unknown, later: unknown): unk
     // With some of the earlier items back, the later list is the one that has their order.
     return missing.length < earlier.length ? [...merged, ...missing] : [...missing, ...merged];
   }
-  if (!isFields(earlier) || !isFields(later)) return later ?? earlier;
+  if (!isRecord(earlier) || !isRecord(later)) return later ?? earlier;
   const keys = Object.keys({ ...earlier, ...later });
   return Object.fromEntries(
     keys.map((key) => [key, joined(shape, [...path, key], fieldOf(earlier, key), fieldOf(later, key))]),

@@ -3,23 +3,25 @@
  * defaults. The note holds a hash of each, and it is ours for as long as that matches.
  */
 
-import { fieldOf, isEmptyMap, isFields, sameValue } from "../../support/json.js";
+import { fieldOf, isEmptyMap, isRecord, sameValue } from "../../support/json.js";
 import { type Added, hashOf } from "../note/note.js";
 import { holdersAt } from "../ownership/hand-back.js";
 import { entriesAt, entriesOverlapping, entriesWithin, hasAround, hasAt } from "../path-index.js";
 import { ancestorsOf, formatPath, itemWithValue, type Path, startsWith, valueAt } from "../paths.js";
 import { assembled, type Leaf } from "../schema/leaves.js";
+import { storedAlike } from "../schema/spelling.js";
 import { isCommandLine, joinArguments } from "./arguments.js";
+import { displace, keepDisplaced } from "./displaced.js";
 import type { Draft, Joining } from "./draft.js";
-import { entryHolding, isAsWanted } from "./noted.js";
+import { entryHolding, isAsWanted } from "./lent.js";
 import { excludedBy } from "./obstacles.js";
-import { releaseValue } from "./removals.js";
+import { isOursWhole, releaseValue } from "./removals.js";
 
 /** The members of `add` for one atomic list or map. */
 export function planMembers(draft: Draft, { path: root, value }: Leaf): void {
   // Whatever we applied whole, as in a new object, becomes members like any other.
   const applied = draft.owns(root) && draft.othersAt(root).length === 0;
-  if (draft.owns(root)) draft.reclaims = draft.needsPatch = true;
+  if (draft.owns(root)) draft.patchFor("ownership");
   draft.wanted.push({ path: root, value, is: "value" });
   draft.unowned.push(root);
 
@@ -27,7 +29,7 @@ export function planMembers(draft: Draft, { path: root, value }: Leaf): void {
     const current = valueAt(draft.live, path) ?? undefined;
     if (Array.isArray(wanted) && (current === undefined || Array.isArray(current))) {
       joinList(draft, { root, path, wanted, current: current ?? [], applied });
-    } else if (isFields(wanted) && !isEmptyMap(wanted) && (current === undefined || isFields(current))) {
+    } else if (isRecord(wanted) && !isEmptyMap(wanted) && (current === undefined || isRecord(current))) {
       for (const [key, child] of Object.entries(wanted)) join(child, [...path, key]);
       for (const key of applied ? Object.keys(current ?? {}) : [])
         if (!Object.hasOwn(wanted, key)) takeOut(draft, [...path, key], root);
@@ -64,7 +66,10 @@ function joinMembers(draft: Draft, { root, path, wanted, current, applied }: Joi
     const hash = hashOf(value, schema);
     const kept = unwanted.get(hash)?.shift();
     if (kept) staying.push(kept.entry);
-    else if (!unmatched.get(hash)?.pop() && !draft.circumstances.onlyRemove) missing.push(value);
+    else if (unmatched.get(hash)?.pop()) {
+      // Another webhook has put the whole list there, and the member becomes ours.
+      if (draft.hasNoOwner(root)) staying.push({ path, hash, at: 0 });
+    } else if (!draft.circumstances.onlyRemove) missing.push(value);
   }
   const going = new Set([...unwanted.values()].flat().map(({ member }) => member));
   for (const { value } of going) takeOut(draft, [...path, itemWithValue(value)], root);
@@ -114,14 +119,14 @@ function joinKey(draft: Draft, { root, path, wanted, current, applied }: Joining
   const schema = draft.shape.at(path);
   const hash = hashOf(wanted, schema);
   const ours = applied || entry !== undefined;
-  if (ours) draft.keepDisplaced(path);
+  if (ours) keepDisplaced(draft, path);
   if (isAsWanted(entry, wanted, current, schema)) {
     if (ours) draft.nextNote.added.push(entry ?? { path, hash });
     return;
   }
   const holders = current === undefined || ours ? [] : draft.holdersOf(root);
   if (draft.circumstances.onlyRemove || draft.yields(path, holders)) return;
-  if (current !== undefined && !ours) draft.displace(path, current);
+  if (current !== undefined && !ours) displace(draft, path, current);
   draft.borrow(root);
   draft.change({ path, to: wanted }, current, holders);
   draft.nextNote.added.push({ path, hash });
@@ -138,12 +143,21 @@ export function planDefaults(draft: Draft, leaves: readonly Leaf[]): void {
     // Another's item only says where the defaults inside it go.
     if (leaf.is === "item" && current !== undefined && !(ours && draft.othersAt(path).length === 0)) continue;
     settled = path;
-    const inTheWay = [path, ...excludedBy(draft, path)].filter(
-      (each) => valueAt(draft.live, each) !== undefined,
-    );
+    const otherForms = excludedBy(draft, path);
+    const inTheWay = [
+      // The server stores no empty value, though its applier holds the field.
+      ...(current !== undefined || (leaf.is === "value" && draft.othersAt(path).length > 0) ? [path] : []),
+      ...otherForms.filter((each) => valueAt(draft.live, each) !== undefined),
+      // Another's variable with no value is an empty one.
+      ...otherForms
+        .map((each) => each.slice(0, -1))
+        .filter((item) => typeof item.at(-1) === "object" && !entry && !ours),
+    ];
     if (entriesOverlapping(draft.wanted, path).some((other) => other.is !== "item")) continue;
     if (inTheWay.some((each) => (each !== path || !entry) && draft.holdersOf(each).length > 0)) {
       warnOfServerDefault(draft, leaf, current);
+      if (leaf.is === "value" && !storedAlike(leaf.value, current, draft.shape.needed(path)))
+        draft.overridden.push(path);
       continue;
     }
     // Another's default has no owner either, and the first one stays.
@@ -159,8 +173,8 @@ function warnOfServerDefault(draft: Draft, { path, value }: Leaf, current: unkno
   const holders = holdersAt(draft.live, path, draft.manager);
   if (holders.some(({ operation }) => operation === "Apply") || sameValue(value, current)) return;
   const parent = valueAt(draft.live, path.slice(0, -1));
-  const { defaults, usual } = draft.shape.needed(path.slice(0, -1));
-  const filledIn = isFields(parent) && { ...defaults?.(parent), ...usual?.(parent) };
+  const { allDefaults } = draft.shape.needed(path.slice(0, -1));
+  const filledIn = isRecord(parent) && allDefaults?.(parent);
   if (current === undefined || !sameValue(fieldOf(filledIn, String(path.at(-1))), current)) return;
   draft.warnings.push(
     `${formatPath(path)} keeps its value, which may be only the server's default: ${draft.holdersOf(path).join(", ")} did not use server-side apply, and so owns the defaults too. Use set to change it anyway`,
@@ -177,13 +191,13 @@ function setDefault(
   const hash = hashOf(value, schema);
   draft.wanted.push(leaf);
   draft.unowned.push(path);
-  if (draft.owns(path)) draft.reclaims = draft.needsPatch = true;
-  if (ours) draft.keepDisplaced(path);
+  if (draft.owns(path)) draft.patchFor("ownership");
+  if (ours) keepDisplaced(draft, path);
   if (isAsWanted(entry, value, current, schema)) {
     if (ours) draft.nextNote.added.push(entry && !entry.set ? entry : { path, hash });
   } else if (!draft.circumstances.onlyRemove) {
-    if (current !== undefined && !ours) draft.displace(path, current);
-    draft.needsPatch = true;
+    if (current !== undefined && !ours) displace(draft, path, current);
+    draft.patchFor("change");
     draft.change({ path, to: value }, current);
     draft.nextNote.added.push({ path, hash });
   }
@@ -197,11 +211,7 @@ export function releaseUnowned(draft: Draft): void {
     const current = valueAt(draft.live, path);
     const replaced = entriesAt(owned, path).some((leaf) => leaf.is === "value");
     const goesWithItem = ancestorsOf(path).some(
-      (item) =>
-        typeof item.at(-1) === "object" &&
-        draft.ownsItem(item) &&
-        !hasAt(draft.wanted, item) &&
-        draft.othersAt(item).length === 0,
+      (item) => typeof item.at(-1) === "object" && !hasAt(draft.wanted, item) && isOursWhole(draft, item),
     );
     if (replaced || goesWithItem || current === undefined || hasAround(draft.forced, path)) continue;
     draft.shape.needed(path);
@@ -215,7 +225,7 @@ export function releaseUnowned(draft: Draft): void {
 }
 
 function takeOut(draft: Draft, path: Path, root: Path | undefined): void {
-  draft.needsPatch = true;
+  draft.patchFor("change");
   if (root) draft.borrow(root);
   releaseValue(draft, path);
 }

@@ -1,16 +1,17 @@
 /** Splits what is wanted into leaves, and sends each to the step that plans its sort. */
 
 import { InputError } from "../../support/errors.js";
-import { type Fields, isFields, sameValue } from "../../support/json.js";
+import { type Fields, isRecord, sameValue } from "../../support/json.js";
 import { concatenated } from "../combine.js";
 import { entriesOverlapping, entriesWithin, hasAround } from "../path-index.js";
 import { formatPath, itemAround, pathKey, pruned, samePath, startsWith, valueAt } from "../paths.js";
 import { matches, touches } from "../patterns.js";
 import { type Leaf, leavesIn, membersFor } from "../schema/leaves.js";
 import { asStored } from "../schema/string-data.js";
+import { displacedAt } from "./displaced.js";
 import type { Draft } from "./draft.js";
 import { planFields } from "./fields.js";
-import { entryHolding } from "./noted.js";
+import { entryHolding } from "./lent.js";
 import { isStillRetired } from "./removals.js";
 import { planDefaults, planMembers } from "./unowned.js";
 
@@ -33,7 +34,8 @@ export function planWishes(draft: Draft): Leaf[] {
     planFields(draft, withoutRepeats([...owned, ...free]));
     return [...owned, ...defaults];
   }
-  const members = new Set(add.filter((leaf) => isJoined(draft, leaf)));
+  const textMaps = intent.created ? [] : fields.filter((leaf) => isTextMap(draft, leaf));
+  const members = new Set([...textMaps, ...add].filter((leaf) => isJoined(draft, leaf)));
   const restarting = [
     ...owned.filter((leaf) => changesItsWay(draft, leaf, members.has(leaf))),
     ...[...owned, ...defaults].filter((leaf) => awaitsReturn(draft, leaf, members.has(leaf))),
@@ -53,14 +55,28 @@ export function planWishes(draft: Draft): Leaf[] {
   return [...owned, ...defaults];
 }
 
-/** Whether a leaf of `add` has members that join another's. Any other is a value of ours, as in `fields`. */
+/** Whether a leaf of `fields` is an atomic map of text, such as `nodeSelector`. Its keys join the owner's, as in any other map. */
+function isTextMap({ live, shape }: Draft, { path, value, is }: Leaf): boolean {
+  const parent = path.slice(0, -1);
+  const mayBeInAbsentMap =
+    parent.length > 1 && !parent.includes("metadata") && valueAt(live, parent) === undefined;
+  if (typeof value === "string" && mayBeInAbsentMap) shape.needed(parent);
+  const texts = is === "value" && isRecord(value) ? Object.values(value) : [];
+  return (
+    texts.length > 0 &&
+    texts.every((each) => typeof each === "string") &&
+    shape.needed(path).values !== undefined
+  );
+}
+
+/** Whether a leaf has members that join another's. Any other is a value of ours, as in `fields`. */
 function isJoined(draft: Draft, { path, value, is }: Leaf): boolean {
   if (is !== "value" || typeof value !== "object" || typeof path.at(-1) !== "string") return false;
   const item = itemAround(path);
   if (item.length > 0 && (valueAt(draft.live, item) === undefined || draft.ownsItem(item))) return false;
   // Such as a reference to a Secret's key, half of which means nothing.
-  const isRecord = isFields(value) && Object.values(value).every((child) => typeof child !== "object");
-  return !(isRecord && draft.shape.at(path).fields?.size);
+  const isStruct = isRecord(value) && Object.values(value).every((child) => typeof child !== "object");
+  return !(isStruct && draft.shape.at(path).fields?.size);
 }
 
 /** Whether the rule has moved this between `fields`, `add` and `defaults` in a way that one write cannot follow. */
@@ -69,9 +85,9 @@ function changesItsWay(draft: Draft, { path, is }: Leaf, joined: boolean): boole
   if (joined)
     return (
       isLent ||
-      (draft.intent.onRelease === "restore" && draft.owns(path) && draft.displacedAt(path) !== undefined)
+      (draft.intent.onRelease === "restore" && draft.owns(path) && displacedAt(draft, path) !== undefined)
     );
-  if (isLent && !draft.intent.lends && draft.displacedAt(path)) return true;
+  if (isLent && !draft.intent.lends && displacedAt(draft, path)) return true;
   return entriesWithin(draft.note.added, path).some((entry) =>
     is === "item"
       ? samePath(entry.path, path)

@@ -1,6 +1,6 @@
 /** Wanted fields, split into the units in which the server tracks their ownership. */
 
-import { type Fields, isFields } from "../../support/json.js";
+import { type Fields, isRecord } from "../../support/json.js";
 import { fieldsKey } from "../ownership/ownership.js";
 import { identityOf, type Path, type Step, valueAt } from "../paths.js";
 import type { Shape } from "./shape.js";
@@ -14,7 +14,16 @@ export type Leaf = {
    * - `present`: a map or a list that merges, and only has to exist.
    */
   is: "value" | "item" | "present";
+  /** The item only says where the fields in it go. */
+  isFrame?: true;
 };
+
+const FRAME = Symbol("frame");
+
+/** Marks a list item that is named only because the object has it. */
+export function asFrame(item: Fields): Fields {
+  return Object.defineProperty(item, FRAME, { value: true });
+}
 
 export function leavesIn(fields: Fields, shape: Shape): Leaf[] {
   return Object.entries(fields).flatMap(([key, value]) => split(value, [key], shape));
@@ -24,7 +33,7 @@ export function split(value: unknown, path: Path, shape: Shape): Leaf[] {
   if (value === undefined || value === null) return [];
   if (Array.isArray(value)) return splitList(value, path, shape);
   const current = valueAt(shape.live, path) ?? {};
-  if (!isFields(value) || !isFields(current) || shape.isAtomicMap(path))
+  if (!isRecord(value) || !isRecord(current) || shape.isAtomicMap(path))
     return [{ path, value, is: "value" }];
   const leaves = Object.entries(value).flatMap(([key, child]) => split(child, [...path, key], shape));
   if (leaves.length > 0) return leaves;
@@ -38,13 +47,18 @@ function splitList(items: unknown[], path: Path, shape: Shape): Leaf[] {
   if (steps.length === 0) return [{ path, value: [], is: "present" }];
   return steps.flatMap((step, index): Leaf[] => {
     const [item, at, identity] = [items[index], [...path, step], identityOf(step)];
-    if (!isFields(item) || !isFields(identity) || shape.isAtomicMap(at))
+    if (!isRecord(item) || !isRecord(identity) || shape.isAtomicMap(at))
       return [{ path: at, value: item, is: "value" }];
     const [keys, others] = [true, false].map((isKey) =>
       Object.entries(item).filter(([key]) => Object.hasOwn(identity, key) === isKey),
     );
     return [
-      { path: at, value: { ...Object.fromEntries(keys ?? []), ...identity }, is: "item" },
+      {
+        path: at,
+        value: { ...Object.fromEntries(keys ?? []), ...identity },
+        is: "item",
+        ...(FRAME in item && { isFrame: true }),
+      },
       ...(others ?? []).flatMap(([key, child]) => split(child, [...at, key], shape)),
     ];
   });
@@ -52,7 +66,7 @@ function splitList(items: unknown[], path: Path, shape: Shape): Leaf[] {
 
 /** The members of `managedFields` that stand for a leaf. */
 export function membersFor({ path, value, is }: Leaf): Path[] {
-  return [path, ...(is === "item" && isFields(value) ? Object.keys(value).map((key) => [...path, key]) : [])];
+  return [path, ...(is === "item" && isRecord(value) ? Object.keys(value).map((key) => [...path, key]) : [])];
 }
 
 /** The fields that these leaves were split from. It changes no leaf's value. */
@@ -69,5 +83,5 @@ export function assembled(leaves: readonly Leaf[], depth = 0): unknown {
   const parts = [...groups.values()].map(({ step, under }) => [step, assembled(under, depth + 1)] as const);
   if (parts.length === 0) return own ? own.value : {};
   if (parts.some(([step]) => typeof step === "object")) return parts.map(([, item]) => item);
-  return { ...(isFields(own?.value) && own.value), ...Object.fromEntries(parts) };
+  return { ...(isRecord(own?.value) && own.value), ...Object.fromEntries(parts) };
 }

@@ -1,5 +1,5 @@
 /** How the server merges and spells each field of a kind, from its OpenAPI v3 document. */
-import { type Fields, fieldOf, isFields } from "../../support/json.js";
+import { type Fields, fieldOf, isRecord } from "../../support/json.js";
 import type { Path, Step } from "../paths.js";
 import { type Defaults, exclusiveFields, serverDefaults, usualValues } from "./server-defaults.js";
 
@@ -14,8 +14,8 @@ export type Schema = {
   values?: Schema;
   /** The fields that the server fills in. */
   defaults?: Defaults;
-  /** Other fields that the server fills in. They only explain why a default of ours is not set. */
-  usual?: Defaults;
+  /** Those, and the ones that are left out of the hashes in notes. */
+  allDefaults?: Defaults;
   /** A number that may have a fraction. JSON cannot tell its 2.0 from 2. */
   isDouble?: boolean;
   /** Fields of which it takes only one, as a variable takes `value` or `valueFrom`. */
@@ -63,7 +63,7 @@ const SPELLINGS: Record<string, Schema["spelling"]> = { Quantity: "quantity", Ti
 /** Each kind of a group version's document, by name. Nothing of the document is kept. */
 export function schemasIn(document: unknown, apiVersion: string): Map<string, Schema> {
   const found = fieldOf(fieldOf(document, "components"), "schemas");
-  const definitions = isFields(found) ? found : {};
+  const definitions = isRecord(found) ? found : {};
   const named = new Map<string, Schema>();
 
   function resolve(name: string): Schema {
@@ -98,12 +98,13 @@ export function schemasIn(document: unknown, apiVersion: string): Map<string, Sc
       if (type === undefined ? given !== undefined : given) declared[key] = given;
     }
     const values = fieldOf(node, "additionalProperties");
+    const defaults: Defaults = (value) => ({ ...declared, ...serverDefaults(type, value) });
     return {
       atomic: mapType === "atomic",
       fields,
-      values: isFields(values) ? compile(values, inner) : undefined,
-      defaults: (value) => ({ ...declared, ...serverDefaults(type, value) }),
-      usual: (value) => usualValues(type, value),
+      values: isRecord(values) ? compile(values, inner) : undefined,
+      defaults,
+      allDefaults: (value) => ({ ...defaults(value), ...usualValues(type, value) }),
       isDouble: fieldOf(node, "type") === "number",
       oneOf: exclusiveFields(type, [...fields.keys()]),
       builtIn: type !== undefined && fields.size > 0,

@@ -3,7 +3,7 @@
  * value, where no ownership tells a default from a field that we no longer want, and in a map that we are leaving.
  * A default that is missing here costs a dry run, or leaves that map in place; it loses nothing.
  */
-import { type Fields, isFields } from "../../support/json.js";
+import { type Fields, isRecord } from "../../support/json.js";
 
 export type Defaults = (value: Fields) => Fields;
 
@@ -102,7 +102,7 @@ export const usualValues = lookUpIn(USUAL_BY_TYPE);
 
 /** A container's limit defaults to its maximum, and its request to its limit or else its minimum. */
 function limitDefaults(item: Fields): Fields {
-  const merged = (...keys: string[]) => Object.assign({}, ...keys.map((key) => item[key]).filter(isFields));
+  const merged = (...keys: string[]) => Object.assign({}, ...keys.map((key) => item[key]).filter(isRecord));
   if (item.type !== "Container") return {};
   return {
     default: merged("max", "default"),

@@ -1,5 +1,5 @@
 import { InputError } from "../../support/errors.js";
-import { type Fields, fieldOf, isEmptyMap, isFields } from "../../support/json.js";
+import { type Fields, fieldOf, isEmptyMap, isRecord } from "../../support/json.js";
 import { branchesOf, type Managed, ownedWhole, treesAt } from "../ownership/ownership.js";
 import {
   formatPath,
@@ -40,7 +40,7 @@ export class Shape {
   isAtomicMap(path: Path): boolean {
     if (this.knows(path)) return this.at(path).atomic ?? false;
     const current = valueAt(this.live, path);
-    if (!isFields(current)) return false;
+    if (!isRecord(current)) return false;
     const whole = looksAtomic(path, this.live);
     if (whole || (!isEmptyMap(current) && treesAt(this.live, path).length === 0)) this.guessed = true;
     return whole && !isEmptyMap(current);
@@ -59,7 +59,7 @@ export class Shape {
     const { keys, items: itemSchema } = schema;
     return items.map((item) => {
       if (!keys) return itemWithValue(item);
-      const defaults = isFields(item) ? itemSchema.defaults?.(item) : undefined;
+      const defaults = isRecord(item) ? itemSchema.defaults?.(item) : undefined;
       const identity = keys.map((key) => [key, fieldOf(item, key) ?? fieldOf(defaults, key)] as const);
       const missing = identity.find(([, value]) => value === undefined || typeof value === "object");
       if (missing) throw new InputError(`each item of ${formatPath(path)} needs its key, ${missing[0]}`);
@@ -75,13 +75,13 @@ export class Shape {
 /** Whether a map or a list is owned as one value. Labels and annotations never are, even when nobody owns their keys. */
 export function looksAtomic(path: Path, live: Managed): boolean {
   const ofMetadata =
-    path.at(-1) === "metadata" || (path.at(-2) === "metadata" && isFields(valueAt(live, path)));
+    path.at(-1) === "metadata" || (path.at(-2) === "metadata" && isRecord(valueAt(live, path)));
   return !ofMetadata && ownedWhole(live, path) && !isInSchemalessMap(path, live);
 }
 
 /** An apply owns a map itself only where no schema describes it, and there every map merges by key. */
 function isInSchemalessMap(path: Path, live: Managed): boolean {
-  if (typeof path.at(-2) !== "string" || !isFields(valueAt(live, path))) return false;
+  if (typeof path.at(-2) !== "string" || !isRecord(valueAt(live, path))) return false;
   const managedFields = live.metadata.managedFields?.filter(({ operation }) => operation === "Apply");
   return treesAt({ metadata: { managedFields } }, path.slice(0, -1)).some((tree) => Object.hasOwn(tree, "."));
 }
@@ -93,12 +93,12 @@ function stepsLikeOwned(path: Path, items: unknown[], live: Managed): ItemStep[]
     .flatMap(([step]) => (typeof step === "string" ? [] : [identityOf(step)]));
   const [example] = owned;
   if (example === undefined) return undefined;
-  if (!isFields(example)) return items.map(itemWithValue);
+  if (!isRecord(example)) return items.map(itemWithValue);
   return items.map((item) => {
     const given = Object.keys(example).filter((key) => fieldOf(item, key) !== undefined);
     const own: Fields = Object.fromEntries(given.map((key) => [key, fieldOf(item, key)]));
     const step = itemWithKeys(own);
     const [known] = itemsNamed(owned, step);
-    return given.length > 0 && isFields(known) ? itemWithKeys(known) : step;
+    return given.length > 0 && isRecord(known) ? itemWithKeys(known) : step;
   });
 }

@@ -1,11 +1,11 @@
 /** Whether two values are the same to the server, which respells quantities, fills in defaults and drops what is empty. */
-import { type Fields, fieldOf, isEmptyMap, isFields, sameValue } from "../../support/json.js";
+import { type Fields, fieldOf, isEmptyMap, isRecord, sameValue } from "../../support/json.js";
 import { type Schema, schemaUnder } from "./schema.js";
 
 /** One spelling for all that the server stores alike. It is for comparing, and is never sent. */
 export function canonical(value: unknown, schema: Schema): unknown {
   if (Array.isArray(value)) return value.map((item) => canonical(item, schema.items ?? {}));
-  if (!isFields(value)) return value === null ? undefined : canonicalScalar(value, schema);
+  if (!isRecord(value)) return value === null ? undefined : canonicalScalar(value, schema);
   const defaults = schema.defaults?.(value) ?? {};
   const entries = Object.keys({ ...defaults, ...value }).flatMap((key) => {
     const field = schemaUnder(schema, key);
@@ -55,7 +55,7 @@ export function mayBeDefaulted(wanted: unknown, stored: unknown, schema: Schema)
     const alike = (item: unknown, index: number) => mayBeDefaulted(item, stored[index], schema.items ?? {});
     return wanted.length === stored.length && wanted.every(alike);
   }
-  if (!isFields(wanted) || !isFields(stored)) return false;
+  if (!isRecord(wanted) || !isRecord(stored)) return false;
   return Object.keys({ ...wanted, ...stored }).every(
     (key) =>
       (schema.builtIn && isZero(fieldOf(wanted, key))) ||
@@ -70,7 +70,7 @@ export function holdsOnlyDefaults(map: Fields, schema: Schema): boolean {
     const field = schemaUnder(schema, key);
     return (
       storedAlike(value, fieldOf(defaults, key), field) ||
-      (isFields(value) && isEmptyMap(value) && !!schema.builtIn)
+      (isRecord(value) && isEmptyMap(value) && !!schema.builtIn)
     );
   });
 }

@@ -1,7 +1,8 @@
 /** A Secret's `stringData` is never stored, and owning it says nothing about `data`. So we speak only of `data`. */
 
 import { InputError } from "../../support/errors.js";
-import { type Fields, isFields } from "../../support/json.js";
+import { type Fields, isRecord } from "../../support/json.js";
+import { LAST_APPLIED } from "../ownership/applied-data.js";
 import { membersOf, treeOf } from "../ownership/ownership.js";
 import { formatPath, overlap, type Path } from "../paths.js";
 
@@ -12,12 +13,12 @@ function isSecret({ apiVersion, kind }: Fields): boolean {
 /** The fields, with a Secret's `stringData` merged into its `data`. */
 export function asStored(object: Fields, fields: Fields): Fields {
   const { stringData, ...others } = fields;
-  if (!isSecret(object) || !isFields(stringData)) return fields;
+  if (!isSecret(object) || !isRecord(stringData)) return fields;
   const encoded = Object.entries(stringData).map(([key, text]) => {
     if (typeof text === "string") return [key, Buffer.from(text).toString("base64")];
     throw new InputError(`${formatPath(["stringData", key])} must be text`);
   });
-  return { ...others, data: { ...(isFields(others.data) && others.data), ...Object.fromEntries(encoded) } };
+  return { ...others, data: { ...(isRecord(others.data) && others.data), ...Object.fromEntries(encoded) } };
 }
 
 export function pathAsStored(object: Fields, path: Path): Path {
@@ -39,6 +40,5 @@ export function withoutStringData(object: Fields, tree: Fields): Fields {
 
 /** kubectl's record of the last apply repeats the data. */
 export function holdsSecretData(object: Fields, path: Path): boolean {
-  const lastApplied = ["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"];
-  return isSecret(object) && (path[0] === "data" || overlap(path, lastApplied));
+  return isSecret(object) && (path[0] === "data" || overlap(path, LAST_APPLIED));
 }
