@@ -1,7 +1,7 @@
 /** What an admission function declares. */
 
 import type { $ZodType, output } from "zod/v4/core";
-import type { KubeObject } from "../kube/objects.js";
+import type { KubeObject, Ref } from "../kube/objects.js";
 import type { PatchOperation } from "../merge/json-patch.js";
 import { formatPath } from "../merge/paths.js";
 import type { FieldChange } from "../merge/plan/draft.js";
@@ -16,6 +16,10 @@ export type Admission = AdmissionRequest & {
   /** What is stored, for an update. */
   oldObject?: KubeObject & Fields;
   fieldManager?: string;
+  dryRun?: boolean;
+  arrivedAt?: number;
+  /** Aborts when the caller has gone. */
+  signal?: AbortSignal;
 };
 
 /** `reason` says why a patch is empty. `results` say what each rule set did, for a report. */
@@ -27,8 +31,12 @@ export type Admittance =
       reason?: string;
       warnings?: string[];
       results?: AdmittedChange[];
+      leftOut?: LeftOut[];
     }
   | { deny: string; warnings?: undefined };
+
+/** A Graft that was not applied to a write. For `refused`, the `detail` is the server's reason. */
+export type LeftOut = { graft: Ref; cause: "refused" | "failed" | "timeout"; detail: string };
 
 export type AdmittedChange = {
   instance: string;
@@ -52,8 +60,10 @@ export type AdmissionDefinition<S = unknown> = {
   settings: $ZodType<S>;
   /** Whether the write must wait while the settings cannot be read. `keys` are those of its section, if that is there and invalid. */
   concerns(admission: Admission, keys: readonly string[]): boolean;
-  /** `undefined` when the settings turn it off. With `instances`, the rules are those of its section's instances. */
-  rule(settings: S): AdmissionRule | "instances" | undefined;
+  /** `undefined` when the settings turn it off. */
+  rule?(settings: S): AdmissionRule | undefined;
+  /** In place of `rule`: whether the settings have its section's Grafts run at admission. */
+  admitsGrafts?(settings: S): boolean;
 };
 
 export function defineAdmission<S>(definition: AdmissionDefinition<S>): AdmissionDefinition<S> {

@@ -5,11 +5,11 @@ import { notePath, readNote } from "../merge/note/note.js";
 import { ownedPaths } from "../merge/ownership/ownership.js";
 import { formatPath, isKeyOfItem, type Path, samePath } from "../merge/paths.js";
 import { matches, matchesIn, touches, withoutLastStar } from "../merge/patterns.js";
-import type { Intent } from "../merge/plan/draft.js";
+import type { Intent } from "../merge/plan/intent.js";
 import type { Leaf } from "../merge/schema/leaves.js";
 import { pathAsStored } from "../merge/schema/string-data.js";
 import { InputError } from "../support/errors.js";
-import { isFields } from "../support/json.js";
+import { isRecord } from "../support/json.js";
 import { onceFor } from "../support/memo.js";
 import type { Rule } from "./rule.js";
 import { writesOf } from "./scope.js";
@@ -29,7 +29,7 @@ export function checkCoverage(rule: Rule, live: KubeObject, intent: Intent, leav
   // A rule may cover single keys of an atomic map.
   function outside(path: Path, value: unknown): Path[] {
     if (covers.some((pattern) => matches(path, pattern))) return [];
-    const entries = Object.entries(isFields(value) ? value : {});
+    const entries = Object.entries(isRecord(value) ? value : {});
     return entries.length > 0 ? entries.flatMap(([key, child]) => outside([...path, key], child)) : [path];
   }
   const isReached = (path: Path) => covers.some((pattern) => touches(path, pattern));

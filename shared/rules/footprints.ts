@@ -1,8 +1,9 @@
-/** Where an instance's rules may have written. Its status keeps them, so that what leaves its spec can still be released. */
+/** Where a Graft's rules may have written. Its status keeps them, so that what leaves its spec can still be released. */
 import { type Ref, sameKind } from "../kube/objects.js";
 import { isMetadata, type Path, pathKey, startsWith } from "../merge/paths.js";
 import { onceFor } from "../support/memo.js";
-import type { Footprint, Rule } from "./rule.js";
+import type { Footprint } from "./definition.js";
+import type { Rule } from "./rule.js";
 import { namesOf, writesOf } from "./scope.js";
 
 /** Whether every object of `inner` is one of `outer`. */

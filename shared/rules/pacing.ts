@@ -4,6 +4,7 @@ import * as z from "zod/mini";
 import { type Health, healthAsJudged, healthOf, rollsPods } from "../kube/health.js";
 import { type Kind, type KubeObject, sameKind } from "../kube/objects.js";
 import { type LabelSelector, labelSelector } from "../kube/selectors.js";
+import { WORKLOADS } from "../kube/workloads.js";
 import { durationIn } from "../support/duration.js";
 
 const duration = (help: string) =>
@@ -29,15 +30,26 @@ export const ROLLOUT_KEYS = {
         z.describe("How many targets may be changed and not yet proven. The default is 5."),
       ),
   ),
+  maxFailures: z.optional(
+    z
+      .int()
+      .check(
+        z.minimum(0),
+        z.maximum(500),
+        z.describe("How many targets may fail while the rollout goes on. The default is 0."),
+      ),
+  ),
   first: z.optional(labelSelector),
   soak: duration("How long a target must stay available after it has rolled out. The default is 30s."),
-  timeout: duration("A target that is not proven by then has failed. The default is 10m."),
+  timeout: duration(
+    "A target has failed if none of its new pods turns available for this long. The default is 10m.",
+  ),
   onFailure: z.optional(
     z
       .enum(["halt", "undo"])
       .check(
         z.describe(
-          "halt changes no further target, and undo also goes back to the last spec that finished its rollout. The default is halt.",
+          "halt changes no further target, and undo also takes back the proven ones. The default is halt.",
         ),
       ),
   ),
@@ -47,6 +59,7 @@ export type RolloutKeys = z.input<z.ZodMiniObject<typeof ROLLOUT_KEYS>>;
 
 export type Pacing = {
   maxInFlight: number;
+  maxFailures: number;
   /** The canaries. */
   first?: LabelSelector;
   soakMs: number;
@@ -58,6 +71,7 @@ export type Pacing = {
 
 export function pacingOf({
   maxInFlight = 5,
+  maxFailures = 0,
   first,
   soak = "30s",
   timeout = "10m",
@@ -65,6 +79,7 @@ export function pacingOf({
 }: RolloutKeys): Pacing {
   return {
     maxInFlight,
+    maxFailures,
     first,
     soakMs: durationIn(soak) ?? 0,
     timeoutMs: durationIn(timeout) ?? 0,
@@ -83,10 +98,13 @@ export function isJudged({ healthy }: Pacing, kind: Kind): boolean {
   return healthy?.kinds.some((each) => sameKind(each, kind)) ?? false;
 }
 
+/** A CronJob restarts no pod, and still waits until the change is proven on another workload. */
 export function isPaced(pacing: Pacing, kind: Kind): boolean {
-  return rollsPods(kind) || isJudged(pacing, kind);
+  return rollsPods(kind) || sameKind(kind, WORKLOADS.CronJob) || isJudged(pacing, kind);
 }
 
 export function healthUnder(pacing: Pacing, object: KubeObject): Health {
-  return rollsPods(object) ? healthOf(object) : healthAsJudged(object, pacing.healthy?.judge(object) ?? true);
+  return isJudged(pacing, object)
+    ? healthAsJudged(object, pacing.healthy?.judge(object) ?? true)
+    : healthOf(object);
 }

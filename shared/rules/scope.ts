@@ -101,7 +101,7 @@ export function mayBeDeleted({ apiVersion, kind }: Kind): boolean {
   return !NEVER_DELETED.includes(`${groupOf(apiVersion)} ${kind}`);
 }
 
-/** For one instance, and for all the instances of one namespace together. */
+/** For one Graft, and for all the Grafts of one namespace together. */
 export const MOST_WATCHES = 1000;
 
 /** Equal for collections that one watch can follow. */
@@ -121,4 +121,9 @@ export const collectionsWatchedBy = onceFor((rules: readonly Rule[]): Map<string
 /** Whether the rule may change the pod template of a workload that then replaces its pods. */
 export function restartsPods(rule: Rule): boolean {
   return rollsPods(rule.target) && writesOf(rule).some((pattern) => touches(TEMPLATE, pattern));
+}
+
+/** Whether the rule makes and deletes objects of one name. */
+export function makesByName({ deleteWhenEmpty, target }: Rule): boolean {
+  return Boolean(deleteWhenEmpty) && typeof target.name === "string";
 }

@@ -4,7 +4,7 @@ import { formatPath } from "../merge/paths.js";
 import { quoted } from "../support/display.js";
 import { InputError } from "../support/errors.js";
 import { checked } from "../support/issues.js";
-import { fieldOf, isFields, isInexact } from "../support/json.js";
+import { fieldOf, isInexact, isRecord } from "../support/json.js";
 import { didYouMean, isSlip } from "../support/suggest.js";
 import { paths } from "./rule-check.js";
 
@@ -13,6 +13,7 @@ const KEYS = [
   ...PARTS,
   "retire",
   "rereads",
+  "onRelease",
   "warnings",
   "keep",
   "reject",
@@ -20,6 +21,7 @@ const KEYS = [
   "orphaned",
   "spared",
   "unmatched",
+  "exception",
   "causes",
   "unwanted",
   "notBefore",
@@ -38,13 +40,13 @@ function faultIn(want: unknown): string | undefined {
   if (typeof fieldOf(want, "keep") === "string" || typeof fieldOf(want, "reject") === "string")
     return undefined;
   const parts = PARTS.filter((part) => fieldOf(want, part) !== undefined);
-  if (!isFields(want) || parts.length === 0)
+  if (!isRecord(want) || parts.length === 0)
     return "must return { fields }, { add }, { defaults }, { keep } or { reject }";
   const slip = Object.keys(want).find((key) => !KEYS.includes(key) && isSlip(key, KEYS));
   if (slip) return `returns the unknown key ${quoted(slip)}${didYouMean(slip, KEYS)}`;
   for (const part of parts) {
     const junk =
-      junkIn(want[part], [part]) ?? (isFields(want[part]) ? undefined : `${part}, which must be a map`);
+      junkIn(want[part], [part]) ?? (isRecord(want[part]) ? undefined : `${part}, which must be a map`);
     if (junk) return `returns ${junk}`;
   }
   const retire = want.retire ? checked(paths, want.retire) : undefined;

@@ -3,6 +3,7 @@
 import {
   CONFIG_MAP,
   EVENT,
+  GRAFT,
   groupOf,
   type Kind,
   NAMESPACE,
@@ -13,9 +14,19 @@ import {
 import { WORKLOADS } from "../kube/workloads.js";
 import type { AdmissionDefinition } from "../rules/admission.js";
 import type { Rule, Source, Watch } from "../rules/rule.js";
-import { impliesTargets, mayBeDeleted, namesOf, restartsPods, writesOf } from "../rules/scope.js";
-import { ledgerRef, statusRef } from "./companions.js";
-import type { InstanceRuleSet } from "./instances.js";
+import {
+  impliesTargets,
+  makesByName,
+  mayBeDeleted,
+  namesOf,
+  restartsPods,
+  writesOf,
+} from "../rules/scope.js";
+import { GRAFT_WEBHOOK } from "./admission-obstacles.js";
+import { hashKeyRef, ledgerRef, statusRef } from "./companions.js";
+import { CONTROLLER_REVISION } from "./finished-specs.js";
+import type { GraftRuleSet } from "./grafts.js";
+import { GRAFT_ACCOUNT, runsGrafts } from "./grafts.js";
 import { type RuleSet, removalLimitOf } from "./rule-set.js";
 import type { Settings } from "./settings.js";
 import { sectionGoverning } from "./settings.js";
@@ -30,6 +41,8 @@ export type Grant = {
 };
 
 export const BRIDGE = "bridge";
+
+const GRAFT_STATUS = { ...GRAFT, resource: "grafts/status" };
 
 /** By identity: each function that is on, and the bridge. */
 export function grantsFor(
@@ -47,19 +60,29 @@ export function grantsFor(
       ...(section.mode === "observe" ? [] : [toWarn(settingsMap)]),
       ...toBrake(section, home, "get", ...(section.mode === "enforce" ? ["create", "patch"] : [])),
       ...toPace(section, home, "get", "create", "patch"),
-      ...toRunInstances(section),
+      ...toSeeOtherRollouts(section, sections, home),
+      ...(runsGrafts(section) ? toRunGrafts(home) : []),
+      ...toFollowFormerTargets(section, home),
+      ...(section.definition.hashesSecrets
+        ? [
+            grant(
+              { ...SECRET, ...hashKeyRef(home) },
+              "get",
+              ...(section.mode === "observe" ? [] : ["create", "patch"]),
+            ),
+          ]
+        : []),
     ]);
   }
   for (const admission of admissions) {
     const section = sectionGoverning(admission, settings);
-    const rule = section && admission.rule(section.values);
-    if (!rule) continue;
+    const rule = section && admission.rule?.(section.values);
+    const admitsGrafts = section && admission.admitsGrafts?.(section.values);
+    if (!rule && !admitsGrafts) continue;
     const reading = ["get", "list", "watch"];
     grants.set(admission.name, [
-      ...[settingsMap, ...(rule === "instances" ? [] : rule.sources)].map((watch) =>
-        grant(watch, ...reading),
-      ),
-      ...(rule === "instances" ? toFollowInstances(section, ...reading) : []),
+      ...[settingsMap, ...(rule?.sources ?? [])].map((watch) => grant(watch, ...reading)),
+      ...(admitsGrafts ? [...toFollowGrafts(home, ...reading), grant(GRAFT_STATUS, "patch")] : []),
     ]);
   }
   return grants.set(BRIDGE, [
@@ -68,18 +91,18 @@ export function grantsFor(
     grant({ ...CONFIG_MAP, ...statusRef(home) }, "get", "create", "patch"),
     ...sections.flatMap((section) => toBrake(section, home, "list", "watch")),
     ...sections.flatMap((section) => toPace(section, home, "list", "watch")),
-    ...sections.flatMap((section) => toFollowInstances(section, "list", "watch")),
+    ...(sections.some(runsGrafts) ? toFollowGrafts(home, "list", "watch") : []),
     ...sections.flatMap(({ rules, mode }) => rules.flatMap((rule) => toWatch(rule, mode))),
   ]);
 }
 
-/** What an instance's account needs. Its own Namespace is read for it. */
-export function grantsOfAccount(section: InstanceRuleSet): Grant[] {
+/** What a Graft's account needs. Its own Namespace is read for it. */
+export function grantsOfAccount(section: GraftRuleSet): Grant[] {
   const { rules, mode, account, admission } = section;
   const admitting = mode === "enforce" ? (admission?.rules ?? []) : [];
   return [
     ...rules.flatMap((rule) => [...toReconcile(rule, section), ...toWatch(rule, mode)]),
-    // An instance changes a write only if its account could have made that write.
+    // A Graft changes a write only if its account could have made that write.
     ...admitting.flatMap(({ target, sources = [] }) => [
       grant(target, "create", "patch"),
       ...sources.map(toRead),
@@ -90,22 +113,35 @@ export function grantsOfAccount(section: InstanceRuleSet): Grant[] {
   });
 }
 
-function toFollowInstances({ definition: { instances } }: RuleSet, ...verbs: string[]): Grant[] {
-  if (!instances) return [];
-  const account = { apiVersion: "v1", kind: "ServiceAccount", name: instances.account };
-  return [grant(instances.kind, ...verbs), grant(NAMESPACE, ...verbs), grant(account, "impersonate")];
+function toFollowGrafts(home: Ref, ...verbs: string[]): Grant[] {
+  const account = { apiVersion: "v1", kind: "ServiceAccount", name: GRAFT_ACCOUNT };
+  return [
+    grant(GRAFT, ...verbs),
+    grant(NAMESPACE, ...verbs),
+    grant(account, "impersonate"),
+    grant(finishedSpecsIn(home), "list"),
+  ];
 }
 
-function toRunInstances(section: RuleSet): Grant[] {
-  const kind = section.definition.instances?.kind;
-  if (!kind) return [];
+const finishedSpecsIn = ({ namespace }: Ref) => ({ ...CONTROLLER_REVISION, namespace });
+
+function toFollowFormerTargets({ rules, mode, definition }: RuleSet, home: Ref): Grant[] {
+  const ledger = { ...CONFIG_MAP, ...ledgerRef(home, definition.name, "targets") };
+  return rules.some(makesByName)
+    ? [grant(ledger, "get", ...(mode === "observe" ? [] : ["create", "patch"]))]
+    : [];
+}
+
+function toRunGrafts(home: Ref): Grant[] {
   return [
-    ...toFollowInstances(section, "get", "list"),
-    // The function tries each of an instance's watches, to know that the bridge can follow it.
+    ...toFollowGrafts(home, "get", "list"),
+    grant(finishedSpecsIn(home), "create", "patch", "delete"),
+    grant(GRAFT_WEBHOOK, "get"),
+    // The function tries each of a Graft's watches, to know that the bridge can follow it.
     grant(NAMESPACE, "watch"),
-    grant(kind, "patch"),
-    grant({ ...kind, resource: `${kind.resource}/status` }, "patch"),
-    toWarn(kind),
+    grant(GRAFT, "patch"),
+    grant(GRAFT_STATUS, "patch"),
+    toWarn(GRAFT),
   ];
 }
 
@@ -119,10 +155,16 @@ function toPace({ rollout, mode, definition }: RuleSet, home: Ref, ...verbs: str
   return rollout && mode !== "observe" ? [grant(ledger, ...verbs)] : [];
 }
 
-/** A rollout reads pods to say why they fail, and deletes those that a StatefulSet's controller would never replace. */
+/** A workload is in flight for one rule set at a time, so each reads the ledgers of the others. */
+function toSeeOtherRollouts(section: RuleSet, all: RuleSet[], home: Ref): Grant[] {
+  if (section.mode === "observe" || !(section.rollout || runsGrafts(section))) return [];
+  return all.flatMap((other) => (runsGrafts(other) ? grant(GRAFT, "get") : toPace(other, home, "get")));
+}
+
+/** A rollout tries a new pod as a dry run, reads pods to see them fail, and deletes those that a StatefulSet's controller would never replace. */
 function toFollowPods({ target }: Rule): Grant {
   const pods = { ...WORKLOADS.Pod, namespace: target.namespace };
-  return grant(pods, "list", ...(sameKind(target, WORKLOADS.StatefulSet) ? ["delete"] : []));
+  return grant(pods, "list", "create", ...(sameKind(target, WORKLOADS.StatefulSet) ? ["delete"] : []));
 }
 
 function toReconcile(rule: Rule, { mode, rollout }: RuleSet): Grant[] {

@@ -1,31 +1,27 @@
 import * as z from "zod/mini";
+import { rollsPods } from "../kube/health.js";
 import { describe, type Ref } from "../kube/objects.js";
+import type { FunctionDefinition, Terms } from "../rules/definition.js";
 import { pacingOf, ROLLOUT_KEYS, timeoutAllowsSoak } from "../rules/pacing.js";
-import type { FunctionDefinition, Rule, Terms } from "../rules/rule.js";
+import type { Rule } from "../rules/rule.js";
 import { problemInRules } from "../rules/rule-check.js";
 import { restartsPods } from "../rules/scope.js";
+import { orOff, protectedNamespaces, TERM_KEYS, USUAL_TERMS, unlessOff } from "../rules/terms.js";
+import type { Problem } from "../support/issues.js";
 import { problemAt, problemIn, readNode } from "../support/yaml/read.js";
-import type { YamlNode } from "../support/yaml/tree.js";
-import { doubtsIn } from "./doubts.js";
+import { isNull, type YamlNode } from "../support/yaml/tree.js";
 import type { History } from "./history.js";
 
 export const everySection = z.object({
-  mode: z._default(z.enum(["enforce", "observe", "release"]), "enforce"),
-  onConflict: z._default(z.enum(["force", "yield"]), "force"),
-  onRelease: z._default(z.enum(["remove", "restore"]), "remove"),
-  maxRemovals: z._default(
-    z.union(
-      [z.int().check(z.minimum(0), z.maximum(10_000)), z.literal("unlimited")],
-      "must be a whole number from 0 to 10000, or unlimited",
-    ),
-    "unlimited",
-  ),
+  ...TERM_KEYS,
   rollout: z.optional(
-    z.object(ROLLOUT_KEYS).check(
-      timeoutAllowsSoak,
-      z.refine(
-        ({ onFailure }) => onFailure !== "undo",
-        "cannot have onFailure: undo, since only a Graft keeps its earlier spec",
+    orOff(
+      z.object(ROLLOUT_KEYS).check(
+        timeoutAllowsSoak,
+        z.refine(
+          ({ onFailure }) => onFailure !== "undo",
+          "cannot have onFailure: undo, since only a Graft keeps its earlier spec",
+        ),
       ),
     ),
   ),
@@ -35,11 +31,11 @@ export const everySection = z.object({
 });
 export const COMMON_KEYS = Object.keys(everySection.shape);
 
-/** Rules, and the terms on which they write. It comes from a section of the settings, or from an instance such as a Graft. */
+/** Rules, and the terms on which they write. It comes from a section of the settings, or from a Graft such as a Graft. */
 export type RuleSet = Terms & {
   definition: FunctionDefinition;
   instance?: Ref;
-  /** Of an instance that a cluster has stored. */
+  /** Of a Graft that a cluster has stored. */
   history?: History;
   fieldManager: string;
   /** Changes with what the section says, and not with its comments, its layout or the other sections. */
@@ -56,13 +52,11 @@ export function readSection(
   place: { where: string; path: string[] },
   settingsMap: Ref,
 ): Omit<RuleSet, "revision"> {
-  // A function of the user's own may have had a key of this name before every section did.
-  const commonKeys = COMMON_KEYS.filter((key) => key !== "rollout" || !hasKey(definition.settings, key));
   const only = (common: boolean): YamlNode =>
     node.type === "map"
       ? {
           ...node,
-          entries: new Map([...node.entries].filter(([key]) => commonKeys.includes(key) === common)),
+          entries: new Map([...node.entries].filter(([key]) => COMMON_KEYS.includes(key) === common)),
         }
       : node;
   const { fieldManager = `kubegraft-${definition.name}`, ...given } = readNode(
@@ -70,22 +64,19 @@ export function readSection(
     everySection,
     place,
   );
-  const defaults = Object.entries(definition.terms ?? {}).filter(
-    ([key]) => node.type !== "map" || !node.entries.has(key),
-  );
-  const { rollout, ...common }: typeof given = { ...given, ...Object.fromEntries(defaults) };
+  const { rollout, ...common } = { ...USUAL_TERMS, ...definition.terms, ...given };
   const own =
-    definition.instances &&
+    definition.compileGraft &&
     node.type === "map" &&
     COMMON_KEYS.find((key) => key !== "mode" && node.entries.has(key));
   if (own) {
-    const problem = `has no effect here, since each ${definition.instances?.kind.kind} has its own`;
+    const problem = "has no effect here, since each Graft has its own";
     throw problemIn(node, place, { path: [own], problem });
   }
   const values = readNode(only(false), definition.settings, { ...place, siblings: COMMON_KEYS });
   const [fault] = definition.faults?.(values, { settingsMap }) ?? [];
   if (fault) throw problemIn(node, place, fault);
-  const rules = definition.rules(values, { fieldManager });
+  const rules = definition.rules(values, { fieldManager, settingsMap });
   const problem = problemInRules(rules);
   if (problem)
     throw problemAt(
@@ -95,9 +86,15 @@ export function readSection(
     );
   const doubts = [...doubtsIn(node), ...(definition.doubts?.(values) ?? [])].slice(0, 20);
   const warnings = doubts.map((doubt) => problemIn(node, place, doubt).message);
+  // Another webhook can make any write to a workload restart its pods.
+  const paced = rules.some(({ target }) => rollsPods(target)) && unlessOff(rollout);
   return {
     ...common,
-    rollout: rollout && pacingOf(rollout),
+    rollout: paced ? pacingOf(paced) : undefined,
+    protectedNamespaces: protectedNamespaces(
+      settingsMap.namespace ?? "",
+      definition.namedNamespaces?.(values),
+    ),
     fieldManager,
     definition,
     values,
@@ -106,19 +103,15 @@ export function readSection(
   };
 }
 
-function hasKey(schema: unknown, key: string): boolean {
-  const definition = Reflect.get(Object(schema), "_zod")?.def;
-  return definition?.in ? hasKey(definition.in, key) : Object.hasOwn(definition?.shape ?? {}, key);
-}
-
 /** Whether it may restart many workloads at once. */
 export function restartsUnpaced({ rollout, rules, mode }: RuleSet): boolean {
   return !rollout && mode !== "observe" && rules.some(restartsPods);
 }
 
 /** The most removals that the section allows, or `undefined` if it has no brake. */
-export function removalLimitOf({ mode, maxRemovals }: RuleSet): number | undefined {
-  return mode === "release" || maxRemovals === "unlimited" ? undefined : maxRemovals;
+export function removalLimitOf({ mode, maxRemovals, definition, instance }: RuleSet): number | undefined {
+  const hasNoRules = definition.compileGraft && !instance;
+  return hasNoRules || mode === "release" || maxRemovals === "unlimited" ? undefined : maxRemovals;
 }
 
 /** For people: `namespace-metadata`, or `Graft shop/labels`. */
@@ -139,4 +132,21 @@ export function approvalOf(ruleSet: RuleSet): string {
 export function adviceOnHold(section: RuleSet): string {
   const { instance } = section;
   return `fix the ${instance?.kind ?? "settings"}, or let them go with: ${approvalOf(section)}`;
+}
+
+/** What any section may say that is valid, and is probably not what was meant. */
+export function* doubtsIn(node: YamlNode, path: Problem["path"] = []): Generator<Problem> {
+  if (node.type === "list")
+    for (const [index, item] of node.items.entries()) yield* doubtsIn(item, [...path, index]);
+  if (node.type === "scalar" && /\{\{.*\}\}|\$\{\w+\}/.test(node.typed.slice(0, 2000)))
+    yield { path, problem: "looks like a template that was not filled in; it is used as it is" };
+  if (node.type !== "map") return;
+  const parts = ["matchLabels", "matchExpressions"].flatMap((key) => node.entries.get(key)?.node ?? []);
+  if (parts.length > 0 && parts.every(isNull))
+    yield {
+      path,
+      problem:
+        "has nothing under matchLabels or matchExpressions, so it selects everything; write {} if that is meant",
+    };
+  for (const [key, entry] of node.entries) yield* doubtsIn(entry.node, [...path, key]);
 }

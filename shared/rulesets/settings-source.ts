@@ -2,7 +2,7 @@ import type { KubeClient } from "../kube/client.js";
 import { ANNOTATIONS } from "../kube/metadata-keys.js";
 import { CONFIG_MAP, describe, isPaused, type Live, PAUSED, type Ref } from "../kube/objects.js";
 import { valueAt } from "../merge/paths.js";
-import type { FunctionDefinition } from "../rules/rule.js";
+import type { FunctionDefinition } from "../rules/definition.js";
 import { InputError } from "../support/errors.js";
 import { fileLabel, readTextFile } from "../support/files.js";
 import { fieldOf } from "../support/json.js";

@@ -1,6 +1,6 @@
 import { CONFIG_MAP, type Ref, refTo } from "../kube/objects.js";
 import type { AdmissionDefinition } from "../rules/admission.js";
-import { camelCase, type FunctionDefinition } from "../rules/rule.js";
+import { camelCase, type FunctionDefinition } from "../rules/definition.js";
 import { watchesOverlap } from "../rules/scope.js";
 import { shortHash } from "../support/display.js";
 import { InputError, messageOf } from "../support/errors.js";

@@ -1,4 +1,4 @@
-/** An instance's status. It is a stored format, so it only ever grows. */
+/** A Graft's status. It is a stored format, so it only ever grows. */
 
 import * as z from "zod/mini";
 import type { KubeObject } from "../kube/objects.js";
@@ -6,8 +6,8 @@ import { sameKind } from "../kube/objects.js";
 import { parsePath } from "../merge/parse-path.js";
 import type { Path } from "../merge/paths.js";
 import { formatPath } from "../merge/paths.js";
+import type { Footprint } from "../rules/definition.js";
 import { merged } from "../rules/footprints.js";
-import type { Footprint } from "../rules/rule.js";
 import { fieldOf } from "../support/json.js";
 import { onceFor } from "../support/memo.js";
 
@@ -27,10 +27,15 @@ export type Reason = (typeof REASONS)[number];
 
 export const MOST_PROBLEMS = 10;
 
+/** A status always has the first counts, and has the others only where they are not zero. Each target is in one of them. */
+export const USUAL_STATES = ["right", "pending", "rejected", "held"] as const;
+export const RARER_STATES = ["paused", "excepted", "overridden", "missed", "skipped"] as const;
+export const COUNTED_STATES = [...USUAL_STATES, ...RARER_STATES];
+
 const text = z.string();
 const count = (what: string) => z.optional(z.int().check(z.describe(what)));
 
-export const instanceStatus = z.object({
+export const graftStatus = z.object({
   observedGeneration: count("The generation that the rest describes."),
   conditions: z.optional(
     z.array(
@@ -49,12 +54,20 @@ export const instanceStatus = z.object({
   pending: count("Targets that are still to be written."),
   rejected: count("Targets that wait for a person."),
   held: count("Targets whose removals the brake holds."),
+  paused: count("Targets that are paused by their own annotation."),
+  excepted: count("Targets that an exception leaves out, wholly or in part."),
+  overridden: count("Targets whose owner's own value beats one of the defaults."),
+  missed: count("Pods and Jobs that can no longer take the change."),
+  skipped: count("Targets whose pod template it may not change."),
   stale: z
     .optional(z.boolean())
     .check(z.describe("The counts may be out of date, and a look at all targets is due.")),
   problems: z
     .optional(z.array(z.object({ target: text, message: text })))
     .check(z.describe(`The first ${MOST_PROBLEMS} problems.`)),
+  leftOut: z
+    .optional(z.object({ generation: z.optional(z.int()), writes: z.int(), target: text, message: text }))
+    .check(z.describe("How many writes the webhook has left this generation out of, and the last of them.")),
   written: z
     .optional(
       z.array(
@@ -91,16 +104,14 @@ export const instanceStatus = z.object({
   ),
   finished: z
     .optional(z.object({ generation: z.optional(z.int()), spec: z.optional(text) }))
-    .check(z.describe("The last spec that finished its rollout, as JSON. An undo goes back to it.")),
+    .check(z.describe("The last generation that finished its rollout. An undo goes back to it.")),
 });
 
-export type InstanceStatus = z.infer<typeof instanceStatus>;
+export type GraftStatus = z.infer<typeof graftStatus>;
 
-const parsedStatus = onceFor(
-  (object: KubeObject) => instanceStatus.safeParse(fieldOf(object, "status")).data,
-);
+const parsedStatus = onceFor((object: KubeObject) => graftStatus.safeParse(fieldOf(object, "status")).data);
 
-export function statusIn(object: KubeObject | undefined): InstanceStatus {
+export function statusIn(object: KubeObject | undefined): GraftStatus {
   return (object && parsedStatus(object)) ?? {};
 }
 
