@@ -4,7 +4,7 @@ import type { Result } from "./report/report.js";
 
 export type Trigger = {
   traceparent?: string;
-  /** For a function that has instances: only this one. */
+  /** For a function that has Grafts: only this one. */
   instance?: Name;
 } & (
   | {
@@ -18,10 +18,10 @@ export type Trigger = {
 );
 
 /** The versions that one target's write made. It is `right` if the last is as planned, and the rule wants no more of it. */
-export type Written = { versions: (string | undefined)[]; right: boolean };
+export type WriteAnswer = { versions: (string | undefined)[]; right: boolean };
 
 /** Hears of each write as it starts. `written` never rejects. */
-export type WriteListener = (target: Ref, written: Promise<Written>) => void;
+export type WriteListener = (target: Ref, written: Promise<WriteAnswer>) => void;
 
 export type InvokeOptions = {
   /** Makes it a dry run. Share one between invocations so that each sees what the earlier ones planned. */
@@ -34,6 +34,6 @@ export type InvokeOptions = {
   deadline?: number;
   progress?(done: number, found: number): void;
   writing?: WriteListener;
-  /** For a resync of one instance: that instance, from a bridge in this process whose watches for it are all up. */
+  /** For a resync of one Graft: that Graft, from a bridge in this process whose watches for it are all up. */
   watched?: KubeObject;
 };

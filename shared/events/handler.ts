@@ -1,13 +1,22 @@
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from "node:http";
+import { FairPool } from "../support/budget/fair-pool.js";
 import { InputError, messageOf } from "../support/errors.js";
-import { readBytes } from "../support/files.js";
+import { MIB, readBytes } from "../support/files.js";
 import type { Logger } from "../support/log.js";
 import { flushTracesBeforeAnswering } from "../support/tracing/tracing.js";
 import { isPubSubDelivery, MAX_BODY_BYTES, parseJson } from "./payload.js";
 
 /** functions-framework has read the body into `rawBody` already. A plain Node server has not. */
-export type Request = IncomingMessage & { rawBody?: Buffer };
+export type Request = IncomingMessage & {
+  rawBody?: Buffer;
+  /** The `signal` aborts when the caller has gone. */
+  arrival?: { arrivedAt: number; signal: AbortSignal };
+};
+
+/** A parsed body takes many times its bytes. A large one stays in its socket until it has room here. */
+const BODIES = new FairPool(12 * MIB);
+const LIGHT_BYTES = 32 * 1024;
 export type Handler = (request: Request, response: ServerResponse) => Promise<void>;
 export type Answer = { status: number; body: unknown };
 export type Serve = (body: unknown, request: Request) => Promise<Answer>;
@@ -42,13 +51,22 @@ export function jsonHandler(name: string, log: Logger, serve: Serve): Handler {
   }
 
   return async (request, response) => {
-    const answer = await respond(request);
+    const caller = new AbortController();
+    request.arrival = { arrivedAt: Date.now(), signal: caller.signal };
+    response.on("close", () => response.writableEnded || caller.abort(new Error("its caller has gone")));
+    const bytes = Number(request.headers["content-length"] ?? 0);
+    const giveBack = bytes > LIGHT_BYTES && !request.rawBody ? await BODIES.borrow("", bytes) : undefined;
+    if (caller.signal.aborted) return giveBack?.();
+    const answer = await respond(request).finally(giveBack);
     await flushTracesBeforeAnswering();
     // Discarding the rest of a refused body lets the sender finish and read the answer.
     request.resume();
     const { text, headers } = replyTo(request, name, answer);
     response.writeHead(answer.status, { ...headers, "content-length": Buffer.byteLength(text) });
-    response.end(text);
+    if (text.length < 4000) return void response.end(text);
+    // If the next request comes while a large answer still counts as unsent, Node 20 drops the connection with HPE_PAUSED.
+    const whole = Buffer.from(text);
+    response.write(whole.subarray(0, -1), () => response.end(whole.subarray(-1)));
   };
 }
 

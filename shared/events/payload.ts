@@ -9,7 +9,7 @@ import { formatPath, valueAt } from "../merge/paths.js";
 import { InputError } from "../support/errors.js";
 import { decodeText, MIB, tooLarge } from "../support/files.js";
 import { checked } from "../support/issues.js";
-import { type Fields, fieldOf, isFields } from "../support/json.js";
+import { type Fields, fieldOf, isRecord } from "../support/json.js";
 
 export const MAX_REFERENCES = 1000;
 export const MAX_BODY_BYTES = 4 * MIB;
@@ -43,7 +43,7 @@ export function parseJson(bytes: Uint8Array, what: string): unknown {
 /** Whether Pub/Sub delivered it, directly or through Eventarc. */
 export function isPubSubDelivery(body: unknown): boolean {
   const content = fieldOf(body, "specversion") ? fieldOf(body, "data") : body;
-  return isFields(fieldOf(content, "message")) && fieldOf(content, "kind") === undefined;
+  return isRecord(fieldOf(content, "message")) && fieldOf(content, "kind") === undefined;
 }
 
 /** No payload asks for a sweep outright: it names the settings as changed. */
@@ -56,7 +56,7 @@ export function readPayload(body: unknown, depth = 0): Payload {
   if (depth > MAX_ENVELOPES)
     throw new InputError(`the payload is wrapped in over ${MAX_ENVELOPES} envelopes`);
   if (Array.isArray(body)) return { type: "changed", ...referencesIn(body, []) };
-  if (!isFields(body)) throw unrecognised();
+  if (!isRecord(body)) throw unrecognised();
   if (body.specversion !== undefined) {
     const payload = readPayload(cloudEventData(body), depth + 1);
     return typeof body.traceparent === "string" ? { traceparent: body.traceparent, ...payload } : payload;
@@ -72,7 +72,7 @@ export function readPayload(body: unknown, depth = 0): Payload {
 
 /** The source of each event in the payload, but for those that give an address there: Eventarc's and Knative's own. */
 export function sourcesIn(body: unknown, depth = 0): string[] {
-  if (!isFields(body) || depth > MAX_ENVELOPES) return [];
+  if (!isRecord(body) || depth > MAX_ENVELOPES) return [];
   if (body.specversion === undefined)
     return isPubSubDelivery(body) ? sourcesIn(messageIn(body), depth + 1) : [];
   const [{ source, type }, data] = [body, cloudEventData(body)];
@@ -125,7 +125,7 @@ function referencesIn(items: unknown[], at: string[], implied: Fields = {}): Nam
   }
   const [refs, unreadable]: [Ref[], Result[]] = [[], []];
   for (const [index, item] of items.entries()) {
-    const given = isFields(item) ? { ...implied, ...item } : item;
+    const given = isRecord(item) ? { ...implied, ...item } : item;
     try {
       refs.push(referenceIn(given, [...at, index]));
     } catch (error) {
@@ -151,13 +151,13 @@ function likenessOf(given: unknown): Ref {
 function referenceIn(value: unknown, at: (string | number)[]): Ref {
   const metadata = fieldOf(value, "metadata");
   const named =
-    isFields(value) && isFields(metadata)
+    isRecord(value) && isRecord(metadata)
       ? { ...value, name: metadata.name, namespace: metadata.namespace }
       : value;
   const result = checked(reference, named);
   if (result.ok)
     return refTo(result.data, { name: result.data.name, namespace: result.data.namespace ?? undefined });
-  const inMetadata = isFields(metadata) && String(result.path[0]).startsWith("name");
+  const inMetadata = isRecord(metadata) && String(result.path[0]).startsWith("name");
   throw new InputError(
     `the payload's ${formatPath([...at, ...(inMetadata ? ["metadata"] : []), ...result.path])} ${result.problem}`,
   );

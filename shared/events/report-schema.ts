@@ -1,10 +1,10 @@
 import * as z from "zod/mini";
 import type { Code } from "../engine/report/report.js";
-import { OUTCOMES, type Report } from "../engine/report/report.js";
+import { isCode, OUTCOMES, type Report } from "../engine/report/report.js";
 
 const text = z.string();
 
-/** Loose, so that a newer function's fields pass through. */
+/** It checks the keys that a caller decides by, and passes the rest through. */
 const report = z.looseObject({
   function: text,
   cluster: z.optional(text),
@@ -14,8 +14,7 @@ const report = z.looseObject({
       instance: z.optional(text),
       target: z.object({ apiVersion: text, kind: text, namespace: z.optional(text), name: text }),
       outcome: z.enum(OUTCOMES),
-      // A newer function may give a code that we do not know, which then equals none of ours.
-      code: z.optional(z.custom<Code>((code) => typeof code === "string")),
+      code: z.custom<Code>(isCode),
       reason: z.optional(text),
       held: z.optional(z.literal(true)),
       restarts: z.optional(z.literal(true)),

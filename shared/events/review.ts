@@ -3,7 +3,7 @@ import { namespaceName } from "../kube/metadata-keys.js";
 import { NAMESPACE } from "../kube/objects.js";
 import type { Admittance } from "../rules/admission.js";
 import { type Admission, partOfReview } from "../rules/admission.js";
-import { isFields } from "../support/json.js";
+import { isRecord } from "../support/json.js";
 
 const API_VERSION = "admission.k8s.io/v1";
 
@@ -33,6 +33,7 @@ const reviewSchema = z.object({
     ),
     subResource: z.optional(z.string()),
     operation: z.string(),
+    dryRun: z.nullish(z.boolean()),
     namespace: z.optional(namespaceName),
     object: z.optional(z.unknown()),
     oldObject: z.optional(z.unknown()),
@@ -56,13 +57,13 @@ export function readReview(body: unknown): Review {
       : (request.namespace ?? (kind === "Pod" ? "default" : undefined));
   function objectAt(key: "object" | "oldObject"): Admission["object"] {
     const { metadata } = partOfReview(objectSchema, request[key], ["request", key]);
-    const given = isFields(request[key]) ? request[key] : {};
+    const given = isRecord(request[key]) ? request[key] : {};
     return {
       ...given,
       apiVersion: group ? `${group}/${version}` : version,
       kind,
       metadata: {
-        ...(isFields(given.metadata) && given.metadata),
+        ...(isRecord(given.metadata) && given.metadata),
         name: metadata?.name || metadata?.generateName || "",
         namespace,
       },
@@ -75,6 +76,7 @@ export function readReview(body: unknown): Review {
       operation,
       userInfo,
       fieldManager: options?.fieldManager,
+      dryRun: request.dryRun ?? undefined,
       object: objectAt("object"),
       oldObject,
     },

@@ -1,4 +1,4 @@
-import { awaitingRoles } from "../engine/pass/late-roles.js";
+import { awaitingRoles, ROLES_MAY_TRAIL_MS } from "../engine/pass/late-roles.js";
 import type { Pass } from "../engine/pass/pass.js";
 import { passThrough, previewFor, requestLimit } from "../engine/pass/pass.js";
 import { batchSizeOf } from "../engine/pass/rule-order.js";
@@ -10,35 +10,34 @@ import { needsAttention, type Report, resultFor, resultOfError } from "../engine
 import { logReport } from "../engine/report/shown.js";
 import type { InvokeOptions, Trigger } from "../engine/trigger.js";
 import type { KubeClient } from "../kube/client.js";
-import { type KubeObject, keyOf, type Name, type Ref } from "../kube/objects.js";
+import { hasStatus } from "../kube/errors.js";
+import { idOf, type KubeObject, keyOf, type Name, type Ref } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
-import { resultsAtRest } from "../lifecycle/at-rest.js";
-import type { InstanceOptions } from "../lifecycle/instance-store.js";
-import { InstanceStore } from "../lifecycle/instance-store.js";
+import type { GraftStoreOptions } from "../lifecycle/graft-store.js";
+import { GraftStore } from "../lifecycle/graft-store.js";
 import { ALL_PAUSED } from "../lifecycle/phase.js";
 import type { Findings } from "../lifecycle/reconciler.js";
 import type { Brake } from "../permits/brake/brake.js";
 import { ledgerInConfigMap } from "../permits/ledger-backends.js";
-import type { LedgerStore } from "../permits/ledger-store.js";
+import { LedgerStore } from "../permits/ledger-store.js";
 import type { RolloutLedger } from "../permits/rollout/ledger.js";
-import { camelCase } from "../rules/rule.js";
-import { declares, plannedTarget } from "../rules/scope.js";
+import { camelCase } from "../rules/definition.js";
+import { declares, makesByName, plannedTarget } from "../rules/scope.js";
 import { ledgerRef } from "../rulesets/companions.js";
-import { hasInstances } from "../rulesets/instances.js";
+import { isGraft, runsGrafts } from "../rulesets/grafts.js";
 import type { RuleSet } from "../rulesets/rule-set.js";
 import { sectionIn } from "../rulesets/settings.js";
 import type { SettingsSource } from "../rulesets/settings-source.js";
 import { InputError } from "../support/errors.js";
+import { sameValue } from "../support/json.js";
 import { type Logger, silent } from "../support/log.js";
 import { traced } from "../support/tracing/tracing.js";
-import { invokeInstances } from "./instances.js";
-
-/** For this long after the settings were written, a refusal may only mean that their roles are on the way. */
-const ROLES_MAY_TRAIL_S = 10;
+import { PLACES_FORMAT, type Place, releasingFormer, stillRecorded } from "./former-targets.js";
+import { invokeGrafts, resultsAtRest } from "./grafts.js";
 
 /** Runs functions. Every decision rests on reads made after the invocation began. */
 export class Engine {
-  readonly instances: InstanceStore;
+  readonly grafts: GraftStore;
   /** Its name in a fleet. */
   readonly cluster?: string;
   private readonly states = new Map<string, RuleSetState>();
@@ -47,10 +46,10 @@ export class Engine {
     readonly client: KubeClient,
     readonly settings: SettingsSource,
     private readonly log: Logger = silent,
-    { cluster, ...options }: InstanceOptions & { cluster?: string } = {},
+    { cluster, ...options }: GraftStoreOptions & { cluster?: string } = {},
   ) {
     this.cluster = cluster;
-    this.instances = new InstanceStore({ client, log, settingsRef: settings.ref, ...options });
+    this.grafts = new GraftStore({ client, log, settingsRef: settings.ref, ...options });
   }
 
   sweep(name: string, { instance, ...options }: InvokeOptions & { instance?: Name } = {}): Promise<Report> {
@@ -100,15 +99,14 @@ export class Engine {
   private stateOf(ruleSet: RuleSet): RuleSetState {
     const { client, log, settings } = this;
     const { name } = ruleSet.definition;
-    if (ruleSet.instance && hasInstances(ruleSet))
-      return this.instances.stateOf(ruleSet, ruleSet.instance).ruleSet;
+    if (isGraft(ruleSet)) return this.grafts.stateOf(ruleSet.instance).ruleSet;
     const inConfigMap = (of: "brake" | "rollout") =>
       ledgerInConfigMap(client, ledgerRef(settings.ref, name, of), of);
     const state =
       this.states.get(name) ??
       new RuleSetState(
         name,
-        { client, own: client, log },
+        { client, own: client, log, settingsRef: settings.ref },
         { brake: inConfigMap("brake"), rollout: inConfigMap("rollout") },
       );
     this.states.set(name, state);
@@ -148,9 +146,9 @@ export class Engine {
         reason: `the function is off: the settings have no ${camelCase(name)} section`,
       });
     const halt = () => this.haltOf(section, options.deadline);
-    if (hasInstances(section))
-      return invokeInstances(
-        this.instances,
+    if (runsGrafts(section))
+      return invokeGrafts(
+        this.grafts,
         { parent: section, halt, settings: loaded.paused ? "paused" : "valid" },
         trigger,
         options,
@@ -160,46 +158,76 @@ export class Engine {
 
     const origin = { ref: settings.ref, uid: loaded.uid, writtenAt: loaded.writtenAt };
     const pass: Pass = { ruleSet: section, state: this.stateOf(section), origin, halt, early };
-    const waits = preview ? [] : waitsForRoles(loaded.writtenAt, options.deadline);
+    const isSettings = (ref: Ref) => idOf(ref) === idOf(settings.ref);
+    const isSweep = trigger.refs?.some(isSettings) ?? true;
+    // The bridge names the settings beside the targets that it knows, for those that it no longer watches.
+    const targetsOnly =
+      trigger.type === "targets" && section.rules.some(makesByName)
+        ? { ...trigger, refs: trigger.refs.filter((ref) => !isSettings(ref)) }
+        : trigger;
+    const rolesDue = Math.min((loaded.writtenAt ?? 0) + ROLES_MAY_TRAIL_MS, options.deadline ?? Infinity);
     const {
       sent: _sent,
       held: _held,
       ...served
-    } = await awaitingRoles(waits, () =>
-      passThrough(pass, trigger, options).finally(() => delete pass.early),
+    } = await awaitingRoles(preview ? 0 : rolesDue, () =>
+      passThrough(pass, targetsOnly, options).finally(() => delete pass.early),
     );
-    return served;
+    if (!isSweep || !section.rules.some(makesByName)) return served;
+    const former = await this.releaseFormer(pass, options);
+    return {
+      ...served,
+      removals: former.removals ?? served.removals,
+      results: [...served.results, ...former.results],
+    };
+  }
+
+  /** Releases what the section made under names that it no longer has, and records those that it has now. */
+  private async releaseFormer(pass: Pass, options: InvokeOptions): Promise<Findings> {
+    const { ruleSet } = pass;
+    const store = this.placesOf(ruleSet);
+    // A role that cannot keep the ledger has recorded nothing.
+    const recorded = await store.read().catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+    });
+    if (!recorded) return { results: [] };
+    const passed = await passThrough(
+      { ...pass, ruleSet: releasingFormer(ruleSet, recorded) },
+      { type: "sweep" },
+      options,
+    );
+    const next = stillRecorded(ruleSet, recorded, passed.results);
+    if (!passed.dryRun && !sameValue(next, recorded))
+      await store.update((stored) => ({ ledger: sameValue(stored, recorded) ? next : stored }));
+    return passed;
+  }
+
+  placesOf({ definition }: RuleSet): LedgerStore<Place[]> {
+    const ref = ledgerRef(this.settings.ref, definition.name, "targets");
+    return new LedgerStore(ledgerInConfigMap(this.client, ref, "targets"), PLACES_FORMAT);
   }
 
   private async findingsAtRest(name: string, object: KubeObject): Promise<Findings | undefined> {
     const section = this.settings.latest?.sections.get(name);
-    if (!section || !hasInstances(section)) return undefined;
-    const results = await resultsAtRest(this.instances, section, object);
+    if (!section || !runsGrafts(section)) return undefined;
+    const results = await resultsAtRest(this.grafts, section, object);
     const instance = keyOf(object.metadata);
     return results && { results: results.map((result) => ({ instance, ...result })) };
   }
 
-  /** The settings may go before the instances of their namespace do, and those must not keep it from being deleted. */
+  /** The settings may go before the Grafts of their namespace do, and those must not keep it from being deleted. */
   private async orphanWithoutSettings(name: string, trigger: Trigger, options: InvokeOptions): Promise<void> {
     const definition = this.settings.functions.find((each) => each.name === name);
-    if (!definition?.instances || !trigger.instance) return;
-    const parent = {
-      mode: "enforce",
-      definition: { ...definition, instances: definition.instances },
-    } as const;
-    await invokeInstances(
-      this.instances,
+    const { compileGraft } = definition ?? {};
+    if (!definition || !compileGraft || !trigger.instance) return;
+    const parent = { mode: "enforce", definition: { ...definition, compileGraft } } as const;
+    await invokeGrafts(
+      this.grafts,
       { parent, settings: "unusable", halt: async () => undefined },
       trigger,
       options,
     );
   }
-}
-
-/** One wait of a second for each second that is left. */
-function waitsForRoles(writtenAt = 0, deadline = Infinity): number[] {
-  const leftMs = Math.min(writtenAt + ROLES_MAY_TRAIL_S * 1000, deadline) - Date.now();
-  return Array.from({ length: Math.min(ROLES_MAY_TRAIL_S, leftMs / 1000) }, () => 1000);
 }
 
 /** Starts reading beside the settings, on the guess that those are as they were last time. */

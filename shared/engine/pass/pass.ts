@@ -1,37 +1,39 @@
-/** One trigger through one rule set, whether that is a section of the settings or an instance. */
+/** One trigger through one rule set, whether that is a section of the settings or a Graft. */
 
 import type { LimitFunction } from "p-limit";
 import pLimit from "p-limit";
 import type { Ref } from "../../kube/objects.js";
 import { idOf, refTo, sameKind } from "../../kube/objects.js";
+import { retrying } from "../../kube/retry.js";
 import { bothPermits } from "../../permits/both.js";
 import type { Loss } from "../../permits/permit.js";
+import type { HashKey } from "../../rules/rule.js";
 import { declares, watchesOf } from "../../rules/scope.js";
+import { hashKeyRef } from "../../rulesets/companions.js";
 import type { RuleSet } from "../../rulesets/rule-set.js";
 import { titleOf } from "../../rulesets/rule-set.js";
 import type { Job, Sent } from "../job.js";
+import { loadHashKey } from "../read/hash-key.js";
 import { LiveReader } from "../read/live-reader.js";
 import { Preview } from "../read/preview.js";
 import type { Reader } from "../read/reader.js";
 import type { Report, Result } from "../report/report.js";
-import { resultOfError } from "../report/report.js";
 import type { InvokeOptions, Trigger } from "../trigger.js";
-import { rolloutFor, visitsIn } from "./paced.js";
+import type { Paced } from "./paced.js";
+import { afterReview, rolloutFor } from "./paced.js";
 import type { Oversight } from "./rule-order.js";
 import { followRules, reconcileNamed, undeclared } from "./rule-order.js";
-import type { Origin, RuleSetState } from "./rule-set-state.js";
 
 /** The API server gains no throughput from more. */
 export const requestLimit = () => pLimit(32);
 
-export type Pass = Pick<Job, "ruleSet" | "successors"> & {
-  state: RuleSetState;
-  origin: Origin;
-  /** A long sweep must still heed a pause, and must not outlive the rule set that it began with. */
-  halt: Oversight["halt"];
-  /** Reads that have begun already. */
-  early?: { reader: Reader; limit: LimitFunction };
-};
+export type Pass = Pick<Job, "ruleSet" | "successors" | "isGone"> &
+  Paced & {
+    /** A long sweep must still heed a pause, and must not outlive the rule set that it began with. */
+    halt: Oversight["halt"];
+    /** Reads that have begun already. */
+    early?: { reader: Reader; limit: LimitFunction };
+  };
 
 /** `held` is what the brake would hold of a preview's losses, had they come as one batch. */
 export type Passed = Pick<Report, "results" | "dryRun" | "removals"> & { sent: Sent; held: Loss[] };
@@ -46,7 +48,13 @@ export async function passThrough(pass: Pass, trigger: Trigger, options: InvokeO
   const [preview, limit] = [previewFor(ruleSet, options), early?.limit ?? requestLimit()];
   const previewed = (reader: Reader) => preview?.over(reader) ?? reader;
   const newReader = () => previewed(new LiveReader(client, limit));
+  let hashKey: Promise<HashKey> | undefined;
   const job: Job = {
+    isGone: pass.isGone,
+    hashKey: () =>
+      (hashKey ??= retrying(() =>
+        loadHashKey(client, hashKeyRef(origin.ref), { isDryRun: Boolean(preview) }),
+      )),
     client,
     ruleSet,
     limit,
@@ -55,7 +63,8 @@ export async function passThrough(pass: Pass, trigger: Trigger, options: InvokeO
     successors,
     deadline: options.deadline ?? Infinity,
     writing: options.writing,
-    restarts: [],
+    restarts: new Map(),
+    generations: new Map(),
     losses: preview?.lossesOf(titleOf(ruleSet)) ?? [],
     sent: new Map(),
     unknownKinds: [],
@@ -63,23 +72,22 @@ export async function passThrough(pass: Pass, trigger: Trigger, options: InvokeO
     warnOfLeftovers: (result) => state.warnOfLeftovers(origin, result),
     tell: (notice) => state.tell(notice),
   };
-  const rollout = options.unpaced ? undefined : rolloutFor(job, state, origin);
+  const rollout = options.unpaced ? undefined : rolloutFor(job, pass);
   const brake = options.approved
     ? undefined
     : state.brake.permitFor(ruleSet, (...said) => state.warn(origin, ...said));
   job.permit = bothPermits(brake, rollout);
+  job.isPaced = rollout !== undefined;
 
   const refs = await withTrueScope(trigger.refs ?? [], job);
-  const results =
+  const found =
     trigger.type === "targets"
       ? await reconcileNamed(job, refs, early ? previewed(early.reader) : newReader())
       : await follow(pass, job, trigger.type === "sweep" ? [origin.ref] : refs, options);
   const isSweep =
     trigger.type === "sweep" ||
     (trigger.type === "changed" && refs.some((ref) => idOf(ref) === idOf(origin.ref)));
-  await rollout
-    ?.review(visitsIn(results), isSweep)
-    .catch((error: unknown) => results.push(resultOfError(origin.ref, error)));
+  const results = await afterReview(job, pass, rollout, { results: found, isSweep });
   const held = await state.brake.wouldHold(ruleSet, job.losses);
   const removals = job.losses.length > 0 && { removals: { targets: job.losses.length, held: held.length } };
   return { ...(preview && { dryRun: true }), results, ...removals, held, sent: job.sent };

@@ -54,7 +54,7 @@ export async function reconcileNamed(job: Job, refs: Ref[], early: Reader): Prom
 /** `halt` says why the rest of a sweep must not be done. */
 export type Oversight = Pick<InvokeOptions, "progress"> & { halt(): Promise<Cause | undefined> };
 
-/** Between two of these, a sweep asks `halt` whether its settings or its instance have changed. */
+/** Between two of these, a sweep asks `halt` whether its settings or its Graft have changed. */
 const BATCH_SIZE = 500;
 
 /** Takes the rules in order. Each one's targets count as changed for those after it. */

@@ -74,32 +74,19 @@ class Copy implements Follower {
     clearTimeout(this.retry);
   }
 
-  listing(): void {
-    this.isFresh = false;
-    [this.objects, this.all] = [new Map(), undefined];
+  keys(): Iterable<string> {
+    return this.objects.keys();
   }
 
-  found(object: KubeObject): void {
+  seen(key: string, object: KubeObject | undefined): void {
     this.all = undefined;
+    if (!object) return void this.objects.delete(key);
     const { name, namespace, uid, labels } = object.metadata;
     const slim = viewOf(this.watch).metadataOnly && this.watch.reads?.every(([, part]) => part === "labels");
-    this.objects.set(
-      keyOf(object.metadata),
-      slim ? { ...object, metadata: { name, namespace, uid, labels } } : object,
-    );
+    this.objects.set(key, slim ? { ...object, metadata: { name, namespace, uid, labels } } : object);
   }
 
-  listed(): void {
-    this.isFresh = true;
-  }
-
-  changed(object: KubeObject, deleted: boolean): void {
-    this.all = undefined;
-    if (deleted) this.objects.delete(keyOf(object.metadata));
-    else this.found(object);
-  }
-
-  resumed(): void {
+  synced(): void {
     this.isFresh = true;
   }
 

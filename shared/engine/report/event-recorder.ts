@@ -1,6 +1,6 @@
 import type { KubeClient } from "../../kube/client.js";
 import { describe, EVENT, idOf, type Ref } from "../../kube/objects.js";
-import { printable, shortHash } from "../../support/display.js";
+import { oneLine, shortHash } from "../../support/display.js";
 import { messageOf } from "../../support/errors.js";
 import type { Logger } from "../../support/log.js";
 
@@ -13,10 +13,10 @@ export type Warning = {
     | "FieldFight"
     | "InvalidSettings"
     | "RemovalsHeld"
-    | "MassRemoval"
     | "LetGo"
     | "RolloutHalted"
-    | "RestartStorm";
+    | "RestartStorm"
+    | "ExceptionExpiring";
   message: string;
 };
 
@@ -60,7 +60,7 @@ export class EventRecorder {
   }
 }
 
-/** Writes an Event, or counts it again. Its name is a hash of what it says, so any instance finds it. */
+/** Writes an Event, or counts it again. Its name is a hash of what it says, so any process finds it. */
 async function record(
   { client, log }: { client: KubeClient; log: Logger },
   component: string,
@@ -68,12 +68,13 @@ async function record(
   type = "Warning",
 ): Promise<void> {
   const { about, uid, reason } = warning;
-  const message = printable(warning.message).slice(0, 1000);
+  const message = oneLine(warning.message).slice(0, 1000);
   const name = `kubegraft.${shortHash([idOf(about), uid, reason, component, message].join("\n"))}`;
   const metadata = { namespace: about.namespace ?? "default", name };
   const now = new Date().toISOString().replace(/\.\d+/, "");
   try {
-    const earlier = await client.get(EVENT, metadata);
+    // A Normal Event seldom repeats, so it is written with no read.
+    const earlier = type === "Warning" && (await client.get(EVENT, metadata));
     if (earlier)
       return void (await client.patch(
         EVENT,

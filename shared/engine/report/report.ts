@@ -3,6 +3,7 @@
 import { ApiError, isTransient, UnknownKindError } from "../../kube/errors.js";
 import type { Kind, Ref } from "../../kube/objects.js";
 import { refTo } from "../../kube/objects.js";
+import type { Exception } from "../../rules/rule.js";
 import { InputError, messageOf } from "../../support/errors.js";
 
 export const OUTCOMES = [
@@ -22,13 +23,14 @@ const OUTCOME_OF = {
   patched: "patched",
   deleted: "deleted",
   unchanged: "unchanged",
-  rewritten: "unchanged",
   absent: "skipped",
   missing: "skipped",
   terminating: "skipped",
   unmatched: "skipped",
   retained: "skipped",
   immutable: "skipped",
+  protected: "skipped",
+  excepted: "skipped",
   kept: "skipped",
   paused: "skipped",
   undeclared: "skipped",
@@ -36,12 +38,14 @@ const OUTCOME_OF = {
   superseded: "skipped",
   orphaned: "skipped",
   waiting: "skipped",
+  deferred: "skipped",
   invalid: "rejected",
   "unknown-kind": "rejected",
   forbidden: "rejected",
   refused: "rejected",
   held: "rejected",
   halted: "rejected",
+  reverted: "rejected",
 
   interrupted: "failed",
   unavailable: "failed",
@@ -50,6 +54,10 @@ const OUTCOME_OF = {
 } as const satisfies Record<string, Outcome>;
 export type Code = keyof typeof OUTCOME_OF;
 
+export function isCode(code: unknown): code is Code {
+  return typeof code === "string" && Object.hasOwn(OUTCOME_OF, code);
+}
+
 /** No `to` means removed, and no `from` means added. `takenFrom` names the managers that held the old value. */
 export type Change = { path: string; from?: unknown; to?: unknown; takenFrom?: string[] };
 export type Result = {
@@ -57,9 +65,14 @@ export type Result = {
   instance?: string;
   target: Ref;
   outcome: Outcome;
-  /** A function of version 2 or earlier gives none. */
-  code?: Code;
+  code: Code;
   reason?: string;
+  /** Why a wanted value is not set. The rest of the write is made. */
+  unmet?: string;
+  /** Why the rule leaves out the target, or some of its containers. */
+  exception?: Exception;
+  /** The paths at which the owner's own value beats our default. */
+  overridden?: string[];
   /** The brake holds its removals. */
   held?: true;
   /** The write changes the pod template of a Deployment, a StatefulSet or a DaemonSet. */
@@ -78,6 +91,8 @@ export type Report = {
   dryRun?: true;
   results: Result[];
   removals?: Removals;
+  /** In a `diff` of a folder: the deployed Grafts that the folder lacks. */
+  uncounted?: string[];
 };
 export type Removals = { targets: number; held: number };
 
@@ -126,6 +141,12 @@ export function needsAttention({ outcome }: Result): boolean {
   return outcome === "rejected" || outcome === "failed";
 }
 
+/** Whether the target is not right, and no write of ours will change that. */
+export function isTroubled(result: Result): boolean {
+  const isLeftAlone = result.outcome === "skipped" && result.warnings.length > 0;
+  return needsAttention(result) || isLeftAlone || result.unmet !== undefined;
+}
+
 export function isWrite({ outcome }: Result): boolean {
   return outcome === "created" || outcome === "patched" || outcome === "deleted";
 }
@@ -134,9 +155,9 @@ export function isForbidden({ code }: Result): boolean {
   return code === "forbidden";
 }
 
-const NO_TARGET: Code[] = ["absent", "terminating", "unmatched", "retained", "immutable"];
+const NO_TARGET: Code[] = ["absent", "terminating", "unmatched", "retained"];
 
 /** Whether the object turned out to be no target. */
 export function isNoTarget({ code }: Result): boolean {
-  return code !== undefined && NO_TARGET.includes(code);
+  return NO_TARGET.includes(code);
 }

@@ -73,6 +73,8 @@ export class Secrecy {
     return {
       ...result,
       ...(result.reason !== undefined && { reason: scrubbed(result.reason) }),
+      ...(result.unmet && { unmet: scrubbed(result.unmet) }),
+      ...(result.overridden && { overridden: result.overridden.map((path) => scrubbed(path)) }),
       warnings: result.warnings.map((warning) => scrubbed(warning)),
       changes: changes.map(({ path, from, to, takenFrom }) => ({
         path: formatPath(path.map(stepShown)),

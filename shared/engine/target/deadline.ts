@@ -22,6 +22,7 @@ export function inTime<T>(read: Reads, want: (read: Reads) => T | Promise<T>): T
     all: (source, via) => timed(read.all(source, via)),
     withoutOurs: (object) => timed(read.withoutOurs(object)),
     inTurn: (work) => timed(read.inTurn(work)),
+    hashKey: () => timed(read.hashKey()),
   };
   const answer = want(Object.assign(one, others));
   if (!(answer instanceof Promise)) return answer;

@@ -1,13 +1,12 @@
 /** A write in a dry run: what it would do to the target, and whether the server would take it. */
 
 import { NAMESPACE, type Ref, refTo } from "../../kube/objects.js";
-import { withEdits } from "../../merge/json-patch.js";
 import type { Job } from "../job.js";
 import type { Preview } from "../read/preview.js";
 import type { Reader } from "../read/reader.js";
 import type { Result } from "../report/report.js";
 import type { Write } from "./decide.js";
-import { sendApply, sendEdits } from "./requests.js";
+import { DRY_RUN, requestOf, send } from "./requests.js";
 
 /** Records the write in the preview. With `asksServer`, it throws if the server would refuse the write. */
 export async function foresee(
@@ -23,7 +22,8 @@ export async function foresee(
   // The server has none of what the preview has planned, so it cannot judge a write that builds on that.
   const buildsOnPreview =
     preview.hasPlanned(ref) || preview.hasPlanned(refTo(NAMESPACE, { name: ref.namespace ?? "" }), "created");
-  if (preview.asksServer && !buildsOnPreview) await job.limit(() => dryRun(job, write));
+  if (preview.asksServer && !buildsOnPreview)
+    await job.limit(() => send(job, prepared, requestOf(write), DRY_RUN));
   preview.record(
     ref,
     outcome,
@@ -41,18 +41,4 @@ const NAMESPACE_NAMES = { ...NAMESPACE, reads: [] };
 /** An account that may not look gets no warning. */
 async function hasNamespace({ namespace: name }: Ref, reader: Reader): Promise<boolean> {
   return !name || Boolean(await reader.get(NAMESPACE_NAMES, { name }).catch(() => true));
-}
-
-async function dryRun(job: Job, { outcome, prepared }: Write): Promise<unknown> {
-  const { live, plan, through, intent } = prepared;
-  const options = { dryRun: "All" } as const;
-  if (outcome === "deleted") return job.client.delete(through, live, options);
-  if (plan.patch) return sendEdits(job, prepared, live, plan.patch.edits, options);
-  const removal = withEdits(
-    {},
-    plan.remove.map((path) => ({ path, to: null })),
-  );
-  if (plan.remove.length > 0)
-    await job.client.patch(through, live.metadata, removal, { ...options, fieldManager: intent.manager });
-  return plan.apply && sendApply(job, prepared, options);
 }

@@ -8,9 +8,8 @@ import { declares } from "../../rules/scope.js";
 import type { Job } from "../job.js";
 import { decide } from "./decide.js";
 import type { Prepared } from "./prepare.js";
-import { readTarget } from "./read-target.js";
-import type { Attempt } from "./requests.js";
-import { writePatch } from "./write-patch.js";
+import { readTarget } from "./prepare.js";
+import { type Attempt, writePatch } from "./write.js";
 
 /** Returns whether a successor took anything. The target must then be read and decided again. */
 export async function handOver(

@@ -1,41 +1,52 @@
-/** A release that the server refuses, since a field cannot change back: a Pod's toleration, or `immutable: true`. */
+/**
+ * A release of which the server refuses a part. A field that cannot change back, such as a Pod's toleration, stays with no
+ * owner. A field that a policy protects stays ours, since a person can change the policy.
+ */
 
-import { hasStatus } from "../../kube/errors.js";
+import { ApiError, hasStatus, isTransient } from "../../kube/errors.js";
 import { formatPath, type Path, pathKey } from "../../merge/paths.js";
 import type { Job } from "../job.js";
-import type { Prepared } from "./prepare.js";
-import { preparedAgain } from "./prepare.js";
-import { sendEdits } from "./requests.js";
+import { type Prepared, preparedAgain } from "./prepare.js";
+import { DRY_RUN, requestOf, send } from "./requests.js";
 
 /** Each costs a dry run, or a few. */
 const MOST_PARTS = 16;
 
-/** Whether the server's own validation refused it. An admission policy names no field, and a person can change it. */
-export function isInvalidChange(error: unknown): boolean {
-  return (
-    hasStatus(error, 422) &&
-    (error.details.causes?.some(({ field }) => field && field !== "metadata.uid") ?? false)
-  );
+/** Whether the server refused this very change, by its own validation or by an admission policy. */
+export function isRefusal(error: unknown): error is ApiError {
+  return error instanceof ApiError && !isTransient(error) && !error.isRoleFault;
 }
 
-/** The plan for as much of the release as the server takes, found by dry runs, and a warning for each part that stays. */
-export async function reversiblePart(
+/** Whether the server's own validation refused it. An admission policy names no field. */
+function isInvalidChange(error: unknown): boolean {
+  return hasStatus(error, 422) && (error.details.causes?.some(({ field }) => field) ?? false);
+}
+
+/**
+ * The plan for as much of the release as the server takes, found by dry runs. It comes with a warning for each part that
+ * stays for good, or with the `denial` of a policy.
+ */
+export async function releasablePart(
   job: Job,
   complete: Prepared,
-): Promise<{ prepared: Prepared; warnings: string[] }> {
+  refusal: ApiError,
+): Promise<{ prepared: Prepared; warnings: string[]; denial?: ApiError }> {
   const { live, plan } = complete;
+  const isForGood = isInvalidChange(refusal);
+  const planLeaving = (paths: Path[]) => preparedAgain(job, complete, live, { paths, isForGood });
   async function isTaken(staying: Path[]): Promise<boolean> {
-    const prepared = await preparedAgain(job, complete, live, staying);
+    const prepared = await planLeaving(staying);
     try {
-      await sendEdits(job, prepared, live, prepared.plan.patch?.edits ?? [], { dryRun: "All" });
+      await send(job, prepared, requestOf({ outcome: "patched", prepared }), DRY_RUN);
       return true;
     } catch (error) {
-      if (isInvalidChange(error)) return false;
+      if (isForGood ? isInvalidChange(error) : isRefusal(error)) return false;
       throw error;
     }
   }
 
-  let staying = fewParts(plan.changes.map(({ path }) => path));
+  const parts = fewParts(plan.changes.map(({ path }) => path));
+  let staying = parts;
   // One part may be free to go only after another, as a volume after its mount.
   for (let before = Infinity; staying.length < before; ) {
     before = staying.length;
@@ -44,11 +55,14 @@ export async function reversiblePart(
       if (await isTaken(others)) staying = others;
     }
   }
+  if (!isForGood && staying.length === parts.length) throw refusal;
+  const prepared = await planLeaving(staying);
+  const names = staying.map((path) => formatPath(path));
+  if (!isForGood)
+    return { prepared, warnings: [], denial: refusal.advising(`all is released but ${names.join(", ")}`) };
   return {
-    prepared: await preparedAgain(job, complete, live, staying),
-    warnings: staying.map(
-      (path) => `${formatPath(path)} stays as it is, since the server does not let it change back`,
-    ),
+    prepared,
+    warnings: names.map((name) => `${name} stays as it is, since the server does not let it change back`),
   };
 }
 

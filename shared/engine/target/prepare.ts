@@ -1,21 +1,37 @@
 /** Gives the planner what only the cluster knows: the kind's schema, if it asks for that, and the version to write through. */
 
 import type { KubeClient } from "../../kube/client.js";
+import type { Ref } from "../../kube/objects.js";
 import { groupOf, type Kind, type KubeObject } from "../../kube/objects.js";
-import { isMetadata, type Path } from "../../merge/paths.js";
-import type { Intent } from "../../merge/plan/draft.js";
+import { isMetadata } from "../../merge/paths.js";
+import type { Intent, Staying } from "../../merge/plan/intent.js";
 import { type Plan, type Planned, planWrite, released } from "../../merge/plan/plan.js";
 import type { Schema } from "../../merge/schema/schema.js";
-import { checkCoverage, reachOf } from "../../rules/coverage.js";
-import type { AdmissionRequest, Rule } from "../../rules/rule.js";
+import { checkCoverage, coveringOwned, reachOf } from "../../rules/coverage.js";
+import type { AdmissionRequest, HashKey, Rule } from "../../rules/rule.js";
+import { plannedTarget } from "../../rules/scope.js";
 import type { RuleSet } from "../../rulesets/rule-set.js";
 import { inTurn } from "../../support/budget/turns.js";
+import { blankObject } from "../read/preview.js";
+import type { Reader } from "../read/reader.js";
 
 /** The object that is decided about. A `new` one is to be created, and an `admitted` one is on its way into the API server. */
-export type Subject = { is: "stored" | "new" | "admitted"; object: KubeObject; request?: AdmissionRequest };
+export type Subject = {
+  is: "stored" | "new" | "admitted";
+  object: KubeObject;
+  request?: AdmissionRequest;
+  /** What an admitted update replaces. */
+  stored?: KubeObject;
+};
 
 /** All that deciding needs. The client is asked only for schemas and versions. */
-export type Deciding = { client: KubeClient; ruleSet: RuleSet };
+export type Deciding = {
+  client: KubeClient;
+  ruleSet: RuleSet;
+  hashKey?(): Promise<HashKey>;
+  /** Whether the Graft that writes under this manager name no longer exists. */
+  isGone?(manager: string): Promise<boolean>;
+};
 
 export type Prepared = {
   isNew: boolean;
@@ -39,7 +55,7 @@ export async function prepare(
   rule: Rule,
   { is, object: live }: Subject,
   intent: Intent,
-  irreversible?: readonly Path[],
+  staying?: Staying,
 ): Promise<Prepared> {
   const isNew = is === "new";
   const { target } = rule;
@@ -60,7 +76,7 @@ export async function prepare(
         schema,
         reach,
         onlyRemove,
-        irreversible,
+        staying,
         apiVersion: through.apiVersion,
       }),
     );
@@ -118,7 +134,20 @@ export function preparedAgain(
   context: Deciding,
   { rule, intent }: Prepared,
   object: KubeObject,
-  irreversible?: readonly Path[],
+  staying?: Staying,
 ): Promise<Prepared> {
-  return prepare(context, rule, { is: "stored", object }, intent, irreversible);
+  return prepare(context, rule, { is: "stored", object }, intent, staying);
+}
+
+/** Reads a target for a rule. A Graft's rule comes back widened, so that it also releases what an earlier spec left there. */
+export async function readTarget(
+  { instance, fieldManager }: RuleSet,
+  declared: Rule,
+  ref: Ref,
+  reader: Reader,
+): Promise<{ rule: Rule; subject: Subject }> {
+  const first = await reader.get(plannedTarget(declared), ref);
+  const rule = first && instance ? coveringOwned(declared, first, fieldManager) : declared;
+  const object = rule === declared ? first : await reader.get(plannedTarget(rule), ref);
+  return { rule, subject: object ? { is: "stored", object } : { is: "new", object: blankObject(ref) } };
 }

@@ -2,33 +2,36 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { UnknownKindError } from "../../kube/errors.js";
+import { rollsPods } from "../../kube/health.js";
 import type { KubeObject, Ref } from "../../kube/objects.js";
+import { idOf } from "../../kube/objects.js";
 import { retrying } from "../../kube/retry.js";
 import { hasTrace } from "../../merge/note/note.js";
+import { formatPath } from "../../merge/paths.js";
 import type { FieldChange } from "../../merge/plan/draft.js";
-import type { Restart } from "../../permits/permit.js";
 import type { PermitBatch } from "../../permits/permit-batch.js";
-import type { Rule } from "../../rules/rule.js";
+import { requireAdmittedPod } from "../../permits/rollout/pods.js";
+import type { Rule, Wish } from "../../rules/rule.js";
 import { InputError } from "../../support/errors.js";
 import type { Job } from "../job.js";
 import type { Reader } from "../read/reader.js";
 import type { Code, Result } from "../report/report.js";
-import { DeadlineError, resultFor, resultOfError } from "../report/report.js";
+import { DeadlineError, isWrite, resultFor, resultOfError } from "../report/report.js";
 import { Secrecy, secrecyOf } from "../report/secrecy.js";
 import { capped, reportedChange } from "../report/shown.js";
-import type { Written } from "../trigger.js";
-import { conflictsOf } from "./conflicts.js";
+import type { WriteAnswer } from "../trigger.js";
 import type { Decision, Write } from "./decide.js";
 import { decide, isWriting } from "./decide.js";
+import { conflictsOf, lossIn, noting } from "./effects.js";
 import { foresee } from "./foresee.js";
 import { handOver } from "./hand-over.js";
-import { lossIn } from "./loss.js";
 import type { Subject } from "./prepare.js";
-import { readTarget } from "./read-target.js";
-import type { WriteOutcome } from "./requests.js";
-import { noting, restartIn, restartsNow } from "./restart.js";
-import { asStoredIn } from "./stored.js";
-import { changesNothing, write } from "./write.js";
+import { readTarget } from "./prepare.js";
+import { changesNothing } from "./requests.js";
+import type { Restarting } from "./restart.js";
+import { mustAwaitRollout, restartEventOf, restartIn, restartingBy } from "./restart.js";
+import { asStoredIn, notStored } from "./stored.js";
+import { type WriteOutcome, write } from "./write.js";
 
 /** A write that takes this long gives its place to another. */
 export const SLOW_MS = 2000;
@@ -58,6 +61,8 @@ type Task = {
   /** The server stored something other than what was sent. */
   wasRewritten?: boolean;
   leftSomething?: boolean;
+  /** The rule's own Event for its write. */
+  event?: Wish["event"];
   /** What deciding has read, if the rule set is paced. */
   read: KubeObject[];
 };
@@ -74,9 +79,16 @@ export async function reconcile(batch: BatchContext, ref: Ref): Promise<Result> 
     },
   );
 
-  const code = task.stored.length > 0 ? "patched" : task.wasRewritten ? "rewritten" : "unchanged";
+  const cause: Parameters<typeof resultFor>[1] =
+    task.stored.length === 0 && task.wasRewritten
+      ? {
+          code: "reverted",
+          reason: "admission undoes our write; stop the policy that changes it, or change the rule",
+        }
+      : { code: task.stored.length > 0 ? "patched" : "unchanged" };
   const plain = capped({
-    ...(last.outcome === "unchanged" ? resultFor(ref, { code }) : last),
+    ...last,
+    ...(last.outcome === "unchanged" && resultFor(ref, cause)),
     changes: task.stored.map((change) => reportedChange(ref, change)),
     warnings: last.warnings.concat(task.warnings),
   });
@@ -85,6 +97,11 @@ export async function reconcile(batch: BatchContext, ref: Ref): Promise<Result> 
   const { subject } = task;
   if (result.outcome === "rejected" && !result.held && subject && !job.preview && Date.now() < job.deadline)
     await job.limit(() => job.warnOfRejection(result, subject.object.metadata.uid));
+  const event =
+    isWrite(result) &&
+    !job.preview &&
+    (task.event ?? (result.restarts && restartEventOf(job.ruleSet, result)));
+  if (event) await job.limit(() => job.tell({ ...event, about: ref, uid: subject?.object.metadata.uid }));
   if (task.leftSomething) await job.limit(() => job.warnOfLeftovers(result));
   return result;
 }
@@ -92,9 +109,9 @@ export async function reconcile(batch: BatchContext, ref: Ref): Promise<Result> 
 async function tryOnce(batch: BatchContext, task: Task, attempt: number): Promise<Result> {
   const { job, permits } = batch;
   const { ref } = task;
-  let [decision, restart]: [Decision?, Restart?] = [];
+  let decision: Decision;
+  let restarting: Restarting | undefined;
   try {
-    const { rollout } = job.ruleSet;
     let reader = await batch.readerFor(attempt);
     decision = await decideAfterHandOvers(batch, task, reader);
     const earlyMs =
@@ -106,34 +123,59 @@ async function tryOnce(batch: BatchContext, task: Task, attempt: number): Promis
       reader = await batch.readerFor(2);
       decision = await decideAfterHandOvers(batch, task, reader);
     }
-    if (rollout && isWriting(decision)) restart = await restartIn(rollout, decision, reader, task.read);
+    if (isWriting(decision)) restarting = await restartingBy(job, decision, reader);
   } finally {
     // By then this target's write has joined the others that wait for the permit.
     if (attempt === 1) queueMicrotask(() => permits.decided());
   }
   if (decision.outcome === "skipped")
-    return { ...resultFor(ref, decision), warnings: [...(decision.warnings ?? [])] };
+    return {
+      ...resultFor(ref, decision),
+      ...(decision.exception && { exception: decision.exception }),
+      warnings: [...(decision.warnings ?? [])],
+    };
   const resultAs = (code: Code): Result => ({
     ...resultFor(ref, { code }),
-    ...(code === "patched" && isWriting(decision) && effectsOf(decision)),
+    ...(code === "patched" && isWriting(decision) && effectsOf(decision, restarting)),
+    ...shortfallsOf(decision),
     warnings: decision.prepared?.plan.warnings ?? [],
   });
-  if (decision.outcome === "unchanged") return resultAs("unchanged");
+  if (decision.outcome === "unchanged") {
+    const { overwritten } = decision.prepared?.planned ?? {};
+    if (overwritten) task.warnings.push(notStored(overwritten));
+    task.wasRewritten ||= overwritten !== undefined;
+    return resultAs("unchanged");
+  }
 
-  const [planned, loss] = [decision, lossIn(ref, decision)];
+  if (job.isPaced && mustAwaitRollout(job.ruleSet, decision))
+    return resultFor(ref, {
+      code: "deferred",
+      reason: "it is deleted once the new spec has reached every workload",
+    });
+
+  const planned = decision;
+  const loss = lossIn(ref, decision);
+  const pacing = job.ruleSet.rollout;
+  const restart = pacing && restarting && restartIn(pacing, decision, restarting, task.read);
+  if (restart) job.restarts.set(idOf(ref), restart);
+  const checkPod = async () => {
+    if (restarting && restart?.ask.stopsPods && !restart.ask.needsNoPlace)
+      await requireAdmittedPod(job.client, restarting.after);
+  };
   if (job.preview) {
+    if (job.preview.asksServer) await checkPod();
     const foreseen = await foresee(job, job.preview, ref, planned, await batch.readerFor(1));
     if (loss) job.losses.push(loss);
-    if (restart) job.restarts.push(restart);
     task.stored = task.stored.concat(planned.prepared.plan.changes);
     return { ...resultAs(planned.outcome), ...foreseen };
   }
   const answer = await permits.pass({ target: ref, loss, restart }, () =>
-    withinLimit(job, () => send(job, planned, task, attempt)),
+    withinLimit(job, async () => {
+      if (job.isPaced) await checkPod();
+      return writeFor(job, planned, task, attempt);
+    }),
   );
-  const { event } = planned.wish;
-  if (event && typeof answer === "string" && answer !== "unchanged")
-    await job.limit(() => job.tell({ ...event, about: ref, uid: planned.prepared.live.metadata.uid }));
+  task.event = planned.wish.event;
   if (typeof answer === "string") return resultAs(answer);
   const isBraked = answer.is === "hold" || (answer.is === "retry" && !restart);
   return {
@@ -142,9 +184,22 @@ async function tryOnce(batch: BatchContext, task: Task, attempt: number): Promis
   };
 }
 
-function effectsOf(write: Write): Pick<Result, "restarts" | "conflicts"> {
+/** Where the target does not get what the rule would give any other. */
+function shortfallsOf({ prepared, wish }: Exclude<Decision, { outcome: "skipped" }>): Partial<Result> {
+  const { unmet, overridden = [] } = prepared?.planned ?? {};
+  return {
+    ...(unmet && { unmet }),
+    ...(wish?.exception && { exception: wish.exception }),
+    ...(overridden.length > 0 && { overridden: overridden.slice(0, 10).map((path) => formatPath(path)) }),
+  };
+}
+
+function effectsOf(write: Write, restarting: Restarting | undefined): Pick<Result, "restarts" | "conflicts"> {
   const conflicts = conflictsOf(write.prepared);
-  return { ...(restartsNow(write) && { restarts: true }), ...(conflicts.length > 0 && { conflicts }) };
+  return {
+    ...(restarting && rollsPods(restarting.before) && { restarts: true }),
+    ...(conflicts.length > 0 && { conflicts }),
+  };
 }
 
 const CODE_FOR = { wait: "waiting", retry: "unavailable", hold: "held", refuse: "forbidden" } as const;
@@ -159,16 +214,16 @@ async function decideAfterHandOvers(batch: BatchContext, task: Task, first: Read
     const reader = secrecy?.watching(plain) ?? plain;
     const { rule, subject } = await readTarget(job.ruleSet, batch.rule, ref, reader);
     task.subject = subject;
+    if (job.isPaced) job.generations.set(idOf(ref), subject.object.metadata.generation);
     const context = {
-      client: job.client,
-      ruleSet: job.ruleSet,
+      ...job,
       reader,
       heard: (part: unknown) => secrecy?.learn(ref, part),
     };
     const decision = await decide(context, rule, subject);
     if (decision.outcome !== "patched" && decision.outcome !== "deleted") return decision;
     const { prepared } = decision;
-    if (prepared.planned.doubtful && (await changesNothing(job, prepared)))
+    if (prepared.planned.doubtful && (await changesNothing(job, decision)))
       return { outcome: "unchanged", prepared };
     const mayHandOver = job.successors && !job.preview && lossIn(ref, decision);
     if (!mayHandOver || !(await handOver(job, prepared, context))) return decision;
@@ -178,7 +233,7 @@ async function decideAfterHandOvers(batch: BatchContext, task: Task, first: Read
   );
 }
 
-function send(job: Job, decision: Write, task: Task, number: number): Promise<WriteOutcome> {
+function writeFor(job: Job, decision: Write, task: Task, number: number): Promise<WriteOutcome> {
   const { live, planned, schema } = decision.prepared;
   if (Date.now() > job.deadline) throw new DeadlineError("the request's deadline passed before its turn");
   if (!job.sent.has(task.ref))
@@ -202,7 +257,7 @@ function send(job: Job, decision: Write, task: Task, number: number): Promise<Wr
       return stored.changes.length > 0 || changes.length === 0;
     },
   });
-  async function written(): Promise<Written> {
+  async function written(): Promise<WriteAnswer> {
     // After a removal the record of where to release may be dropped, so a removal always gets a second look.
     const isRight = () => {
       const answer = answers.at(-1);

@@ -1,75 +1,93 @@
-/** The single requests that a write is made of. */
+/** The request that a plan starts with, and the one place that sends a request about a target. */
 
-import type { WriteOptions } from "../../kube/client.js";
+import { ONLY_IF_ABSENT, type WriteOptions } from "../../kube/client.js";
+import { isTransient } from "../../kube/errors.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { type Edit, jsonPatch } from "../../merge/json-patch.js";
 import { interimManager } from "../../merge/ownership/ownership.js";
-import type { FieldChange } from "../../merge/plan/draft.js";
-import { isFields } from "../../support/json.js";
+import { withValue } from "../../merge/paths.js";
+import type { Intent } from "../../merge/plan/intent.js";
+import { type Fields, isRecord, sameValue } from "../../support/json.js";
 import type { Job } from "../job.js";
-import type { Prepared } from "./prepare.js";
+import type { Write } from "./decide.js";
+import type { Deciding, Prepared } from "./prepare.js";
 
-export type WriteOutcome = "created" | "patched" | "deleted" | "unchanged";
+export type TargetRequest =
+  | { is: "delete" }
+  | { is: "apply"; fields: Fields }
+  /** The edits are made to `object`, or else to the target as it was read. */
+  | { is: "patch"; edits: Edit[]; object?: KubeObject };
 
-export type Attempt = {
-  number: number;
-  /** Gains what each step is answered with, which may be only metadata. */
-  answers: KubeObject[];
-  /**
-   * Hears of changes as each step is answered, since a later one may still fail. Returns false if `object` shows that
-   * the server undid them all.
-   */
-  stored(changes: FieldChange[], object?: KubeObject): boolean;
-  /** Hears what a release had to leave behind. */
-  left(warnings: string[]): void;
-};
-
-/** Reports what a step stored, and says whether that was anything. */
-export function isChanged(
-  live: KubeObject,
-  answer: KubeObject,
-  changes: FieldChange[],
-  { stored, answers }: Attempt,
-): boolean {
-  answers.push(answer);
-  // The write that takes an object's last finalizer deletes it, and is answered with the object as it was.
-  if (live.metadata.deletionTimestamp) return stored(changes);
-  return stored(changes, answer) && answer.metadata.resourceVersion !== live.metadata.resourceVersion;
+export function requestOf({ outcome, prepared }: Pick<Write, "outcome" | "prepared">): TargetRequest {
+  const { plan, live, intent, rule } = prepared;
+  if (outcome === "deleted") return { is: "delete" };
+  if (plan.patch) return { is: "patch", edits: plan.patch.edits };
+  // Where a note is or may come to be, a late apply could drop it, or overwrite a value that it should hold.
+  const notes = intent.onRelease === "restore" || intent.remember || intent.created || sharesFields(intent);
+  const version = live.metadata.resourceVersion ?? ONLY_IF_ABSENT;
+  const fields = plan.apply ?? {};
+  const isGuarded = notes || rule.guarded || outcome === "created";
+  return {
+    is: "apply",
+    fields: isGuarded ? withValue(fields, ["metadata", "resourceVersion"], version) : fields,
+  };
 }
 
-type Options = Omit<WriteOptions, "fieldManager">;
+/** Whether the intent sets values that we do not own. */
+export function sharesFields({ add, addFirst, defaults }: Intent): boolean {
+  return Boolean(add ?? addFirst ?? defaults);
+}
 
-export function sendApply(
-  { client }: Job,
-  { live, plan, through, intent, isNew }: Prepared,
-  options: Options,
-  fields = plan.apply ?? {},
-) {
+/** Without `fullAnswer`, the answer may be only metadata. */
+export async function send(
+  { client }: Deciding,
+  { live, through, intent, isNew }: Prepared,
+  request: TargetRequest,
+  options: Omit<WriteOptions, "fieldManager"> = {},
+): Promise<{ object: KubeObject; created?: boolean }> {
+  if (request.is === "delete") {
+    await client.delete(through, live, { dryRun: options.dryRun });
+    return { object: live };
+  }
+  if (request.is === "patch") {
+    const { object = live, edits } = request;
+    const fieldManager = interimManager(intent.manager);
+    return {
+      object: await client.patch(through, object.metadata, jsonPatch(object, edits), {
+        ...options,
+        fieldManager,
+      }),
+    };
+  }
   const { name, namespace, uid } = live.metadata;
-  const { metadata, ...content } = fields;
+  const { metadata, ...content } = request.fields;
   const object = {
     apiVersion: through.apiVersion,
     kind: through.kind,
-    metadata: { name, namespace, uid, ...(isFields(metadata) ? metadata : {}) },
+    metadata: { name, namespace, uid, ...(isRecord(metadata) ? metadata : {}) },
     ...content,
   };
   // A create is never forced. If another's create won, the retry reads it first.
   const force = !isNew && intent.onConflict === "force";
-  return client.apply(through, object, {
-    fullAnswer: options.fullAnswer,
-    dryRun: options.dryRun,
-    fieldManager: intent.manager,
-    force,
-  });
+  return client.apply(through, object, { ...options, fieldManager: intent.manager, force });
 }
 
-export function sendEdits(
-  { client }: Job,
-  { through, intent }: Prepared,
-  object: KubeObject,
-  edits: Edit[],
-  options: Options,
-) {
-  const fieldManager = interimManager(intent.manager);
-  return client.patch(through, object.metadata, jsonPatch(object, edits), { ...options, fieldManager });
+export const DRY_RUN = { dryRun: "All" } as const;
+
+/** Asks the server, by a dry run, whether a write that only may differ would store anything new. */
+export async function changesNothing(job: Job, write: Write): Promise<boolean> {
+  const { prepared } = write;
+  const contentOf = (object: KubeObject) => ({
+    ...object,
+    metadata: { ...object.metadata, generation: 0, managedFields: [] },
+  });
+  try {
+    const request = requestOf({ outcome: "patched", prepared });
+    const answer = await job.limit(() => send(job, prepared, request, { ...DRY_RUN, fullAnswer: true }));
+    return sameValue(contentOf(answer.object), contentOf(prepared.live));
+  } catch (error) {
+    // A role that only observes cannot ask.
+    if (isTransient(error)) throw error;
+    return false;
+  }
 }

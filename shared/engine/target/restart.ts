@@ -1,63 +1,160 @@
-/** What a rollout needs to know of a planned write. */
+/** Whether a write restarts pods, and what a rollout must know of one that does. */
 
-import { rollsPods } from "../../kube/health.js";
-import { describe, type KubeObject, refTo } from "../../kube/objects.js";
-import { TEMPLATE } from "../../merge/note/rollbacks.js";
+import { isTransient, UnfinishedError } from "../../kube/errors.js";
+import { observedGenerationOf, rollsPods, stopsPodsFirst, templateVersionOf } from "../../kube/health.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { describe, EXCEPT, keyOf, PAUSED, refTo } from "../../kube/objects.js";
+import { selects } from "../../kube/selectors.js";
+import { podPathOf } from "../../kube/workloads.js";
+import { hasTrace } from "../../merge/note/note.js";
+import { interimManager } from "../../merge/ownership/ownership.js";
 import { overlap, valueAt } from "../../merge/paths.js";
 import type { Restart } from "../../permits/permit.js";
-import { isJudged, type Pacing } from "../../rules/pacing.js";
+import type { Ask } from "../../permits/rollout/asks.js";
+import { RANK } from "../../permits/rollout/ledger.js";
+import { ownersVersionOf } from "../../permits/rollout/rollout.js";
+import type { Pacing } from "../../rules/pacing.js";
+import { healthUnder, isJudged, isPaced, pacingOf } from "../../rules/pacing.js";
+import { restartsPods } from "../../rules/scope.js";
+import { unfinishedGenerationOf } from "../../rulesets/history.js";
+import type { RuleSet } from "../../rulesets/rule-set.js";
+import { titleOf } from "../../rulesets/rule-set.js";
 import { shortHash } from "../../support/display.js";
+import type { Job } from "../job.js";
 import type { Reader } from "../read/reader.js";
+import type { Result } from "../report/report.js";
 import type { Write } from "./decide.js";
+import { DRY_RUN, requestOf, send } from "./requests.js";
 
-export function restartsNow({ outcome, prepared: { live, plan } }: Write): boolean {
-  return outcome === "patched" && rollsPods(live) && plan.changes.some(({ path }) => overlap(path, TEMPLATE));
+/** The whole target, before and after the write. */
+export type Restarting = { before: KubeObject; after: KubeObject };
+
+export function changesTemplate({ outcome, prepared: { live, plan } }: Write): boolean {
+  const template = podPathOf(live);
+  return (
+    outcome === "patched" &&
+    Boolean(template?.length) &&
+    plan.changes.some(({ path }) => overlap(path, template ?? []))
+  );
 }
 
-/** `undefined` for a write that is not paced. `read` are the objects that deciding has read. */
-export async function restartIn(
-  pacing: Pacing,
-  write: Write,
-  reader: Reader,
-  read: KubeObject[],
-): Promise<Restart | undefined> {
-  const { live, intent, plan, fullAnswer } = write.prepared;
-  const isChange = write.outcome === "patched" && plan.changes.length > 0 && !live.metadata.deletionTimestamp;
-  if (!isChange || !(restartsNow(write) || isJudged(pacing, live))) return undefined;
+/**
+ * `undefined` for a write that no rollout would pace. Another webhook may change the pod template on any update,
+ * so the server is asked about a write that leaves the template alone.
+ */
+export async function restartingBy(job: Job, write: Write, reader: Reader): Promise<Restarting | undefined> {
+  const { prepared } = write;
+  const { live, plan, planned, fullAnswer } = prepared;
+  const pacing = job.ruleSet.rollout ?? pacingOf({});
+  if (write.outcome !== "patched" || live.metadata.deletionTimestamp || !isPaced(pacing, live))
+    return undefined;
+  const whole = async () =>
+    (!fullAnswer && (await reader.get({ apiVersion: live.apiVersion, kind: live.kind }, live.metadata))) ||
+    live;
+  if (changesTemplate(write) || (isJudged(pacing, live) && plan.changes.length > 0))
+    return { before: await whole(), after: { ...live, ...planned.after } };
+  const asksServer = job.preview
+    ? job.preview.asksServer && !job.preview.hasPlanned(refTo(live, live.metadata))
+    : job.isPaced;
+  if (!asksServer || !rollsPods(live)) return undefined;
+  // The write itself reports a refusal.
+  const answer = await job
+    .limit(() => send(job, prepared, requestOf(write), { ...DRY_RUN, fullAnswer: true }))
+    .catch((error: unknown) => {
+      if (isTransient(error)) throw error;
+    });
+  if (!answer || answer.object.metadata.generation === live.metadata.generation) return undefined;
+  const before = await whole();
+  if (templateVersionOf(before) === templateVersionOf(answer.object)) return undefined;
+  if (before.metadata.resourceVersion !== answer.object.metadata.resourceVersion)
+    throw new UnfinishedError("it changed during its dry run");
+  return { before, after: answer.object };
+}
 
-  const part = rollsPods(live) ? TEMPLATE : [];
+/** `read` are the objects that deciding has read. */
+export function restartIn(pacing: Pacing, write: Write, { before }: Restarting, read: KubeObject[]): Restart {
+  const { intent } = write.prepared;
+  const { uid, labels, managedFields = [] } = before.metadata;
+  const part = (changesTemplate(write) && !isJudged(pacing, before) && podPathOf(before)) || [];
   const wanted = [intent.fields, intent.add, intent.addFirst, intent.defaults].map((each) =>
     valueAt(each ?? {}, part),
   );
   const retired = intent.retire?.filter((path) => overlap(path, part)) ?? [];
-  const object = fullAnswer
-    ? live
-    : await reader.get({ apiVersion: live.apiVersion, kind: live.kind }, live.metadata);
   // Versions count up across a cluster. This only chooses which source a message names.
   const [source] = read
-    .filter(({ metadata }) => metadata.uid !== live.metadata.uid)
+    .filter(({ metadata }) => metadata.uid !== uid)
     .sort((a, b) => Number(b.metadata.resourceVersion) - Number(a.metadata.resourceVersion));
-  return {
-    object: object ?? live,
-    want: shortHash(JSON.stringify([live.metadata.uid, wanted, retired])),
+  const {
+    version,
+    generation,
+    restarts,
+    isObserved,
+    isComplete,
+    isSound,
+    wanted: replicas,
+  } = healthUnder(pacing, before);
+  const hasOptedOut = write.wish.exception && before.metadata.annotations?.[EXCEPT];
+  const isWell = isObserved && isComplete;
+  const rank = !isWell || !restarts ? RANK.broken : stopsPodsFirst(before) ? RANK.stopsPods : RANK.usual;
+  const ask: Ask = {
+    target: refTo(before, before.metadata),
+    uid,
+    version,
+    generation,
+    replicas,
+    owners: ownersVersionOf(before, intent.manager),
+    want: shortHash(JSON.stringify([uid, wanted, retired])),
     causes: write.wish.causes && [...write.wish.causes],
     source: source && describe(refTo(source, source.metadata)),
+    rank: pacing.first && selects(pacing.first, labels) ? RANK.canary : rank,
+    blame: isWell ? undefined : isSound ? "containers" : "none",
+    needsNoPlace: !restarts || undefined,
+    stopsPods: stopsPodsFirst(before) || undefined,
+    isBusy: restarts && !isWell && observedGenerationOf(before) !== undefined,
+    isFirst: !hasTrace(before, intent.manager) || undefined,
+    leaves: write.isFinalRelease ? (hasOptedOut ? "byTeam" : "bySpec") : undefined,
   };
+  const managers = managedFields.map(({ manager = "" }) => manager);
+  const isPeer = (manager: string) =>
+    manager.startsWith("kubegraft-") &&
+    manager !== intent.manager &&
+    manager !== interimManager(intent.manager);
+  // A write that waits for its hand-back shows only under its interim name.
+  const peers = managers.filter(isPeer).flatMap((manager) => {
+    const plain = manager.slice(0, -interimManager("").length);
+    return interimManager(plain) === manager ? [manager, plain] : manager;
+  });
+  return { ask, peers };
 }
 
-/** A reader that adds each object that it gives to `read`. */
-export function noting(reader: Reader, read: KubeObject[]): Reader {
+/** Whether the write deletes a created object that workloads on the Graft's earlier spec may still use. */
+export function mustAwaitRollout(
+  { rollout, history, rules }: RuleSet,
+  { outcome, orphaned }: Write,
+): boolean {
+  const hasTwoSpecs = history?.finished !== undefined && unfinishedGenerationOf(history) !== undefined;
+  return (
+    outcome === "deleted" && !orphaned && rollout !== undefined && hasTwoSpecs && rules.some(restartsPods)
+  );
+}
+
+const MOST_FIELDS = 5;
+
+/** Tells the workload's team, who may have no right to read the rule, why its pods restart. */
+export function restartEventOf(ruleSet: RuleSet, { changes }: Result): { reason: string; message: string } {
+  const { instance, history, allowOptOut } = ruleSet;
+  const generation = history
+    ? `, generation ${history.generation}${history.isUndone ? " (going back)" : ""},`
+    : "";
+  const paths = changes.slice(0, MOST_FIELDS).map(({ path }) => path.slice(0, 100));
+  const more = changes.length > MOST_FIELDS ? ` and ${changes.length - MOST_FIELDS} more` : "";
+  const optOut = instance ? `${EXCEPT}: ${keyOf(instance)}` : `${PAUSED}: "true"`;
+  const advice =
+    allowOptOut === false
+      ? "It allows no opt-out; ask its owner for an exception."
+      : `To opt out, annotate this object with ${optOut}`;
   return {
-    async get(watch, name) {
-      const object = await reader.get(watch, name);
-      if (object) read.push(object);
-      return object;
-    },
-    async *list(watch) {
-      for await (const object of reader.list(watch)) {
-        read.push(object);
-        yield object;
-      }
-    },
+    reason: "Restarted",
+    message: `kubegraft's ${titleOf(ruleSet)}${generation} restarts the pods, since it changed ${paths.join(", ")}${more}. ${advice}`,
   };
 }

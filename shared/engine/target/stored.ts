@@ -1,9 +1,10 @@
 import type { KubeObject } from "../../kube/objects.js";
+import type { Path } from "../../merge/paths.js";
 import { formatPath, isNamedByValue, itemAround, valueAt } from "../../merge/paths.js";
 import type { FieldChange } from "../../merge/plan/draft.js";
 import { METADATA_ONLY, type Schema, schemaAt } from "../../merge/schema/schema.js";
 import { isRespelled, isZero, mayBeDefaulted } from "../../merge/schema/spelling.js";
-import { isEmptyMap, sameValue } from "../../support/json.js";
+import { fieldOf, isEmptyMap, isRecord, sameValue } from "../../support/json.js";
 
 /** The planned changes as the server stored them. Admission may have rewritten any, or undone it. */
 export function asStoredIn(object: KubeObject, changes: readonly FieldChange[], schema = METADATA_ONLY) {
@@ -12,6 +13,7 @@ export function asStoredIn(object: KubeObject, changes: readonly FieldChange[], 
   for (const change of changes) {
     const { path, from, to } = change;
     const now = valueAt(object, path);
+    if (to === undefined && sameValue(now, from) && isDefault(object, path, schema)) continue;
     if (isAsSent(object, change, schemaAt(schema, path))) {
       kept.push(
         typeof to === "object" || to === undefined || now === undefined || now === to
@@ -21,11 +23,20 @@ export function asStoredIn(object: KubeObject, changes: readonly FieldChange[], 
       continue;
     }
     if (!sameValue(now, from)) kept.push({ ...change, to: now });
-    warnings.push(
-      `the server did not store ${formatPath(path)} as sent; an admission policy may be changing it`,
-    );
+    warnings.push(notStored(path));
   }
   return { changes: kept, warnings };
+}
+
+export function notStored(path: Path): string {
+  return `the server did not store ${formatPath(path)} as sent; an admission policy may be changing it`;
+}
+
+/** The server itself fills such a value in again after its removal. */
+export function isDefault(object: KubeObject, path: Path, schema: Schema): boolean {
+  const [key, parent] = [path.at(-1), valueAt(object, path.slice(0, -1))];
+  if (typeof key !== "string" || !isRecord(parent)) return false;
+  return sameValue(parent[key], fieldOf(schemaAt(schema, path.slice(0, -1)).allDefaults?.(parent), key));
 }
 
 function isAsSent(object: KubeObject, { path, from, to }: FieldChange, schema: Schema): boolean {
