@@ -1,11 +1,11 @@
 /**
- * A write is late if its instance was edited or deleted while the write was in flight. The sweep for the new spec may be
- * over by then, so nothing else would find it. The instance that has the name now does those targets again. If there is
+ * A write is late if its Graft was edited or deleted while the write was in flight. The sweep for the new spec may be
+ * over by then, so nothing else would find it. The Graft that has the name now does those targets again. If there is
  * none, the targets are released.
  */
 
 import type { Sent } from "../engine/job.js";
-import { awaitingRoles, ROLES_AFTER_START_MS } from "../engine/pass/late-roles.js";
+import { awaitingRoles } from "../engine/pass/late-roles.js";
 import type { Pass } from "../engine/pass/pass.js";
 import { passThrough } from "../engine/pass/pass.js";
 import { RuleSetState } from "../engine/pass/rule-set-state.js";
@@ -15,16 +15,16 @@ import type { InvokeOptions, Trigger } from "../engine/trigger.js";
 import type { KubeObject, Ref } from "../kube/objects.js";
 import { retrying } from "../kube/retry.js";
 import { ledgersInMemory } from "../permits/ledger-backends.js";
+import type { Footprint } from "../rules/definition.js";
 import { isRecorded, reaching } from "../rules/footprints.js";
-import type { Footprint } from "../rules/rule.js";
-import { asWritten, recordedIn } from "../rulesets/instance-status.js";
-import type { InstanceRuleSet, Parent } from "../rulesets/instances.js";
-import { isFinished } from "../rulesets/instances.js";
+import { asWritten, recordedIn } from "../rulesets/graft-status.js";
+import type { GraftRuleSet, Parent } from "../rulesets/grafts.js";
+import { isFinished } from "../rulesets/grafts.js";
 import { SpecError } from "../support/errors.js";
-import type { InstanceStore } from "./instance-store.js";
+import type { GraftStore } from "./graft-store.js";
 import { StatusWriter } from "./status-writer.js";
 
-/** Serves a trigger for the instance as it is now. */
+/** Serves a trigger for the Graft as it is now. */
 export type Reconcile = (
   current: KubeObject,
   trigger: Trigger,
@@ -41,13 +41,13 @@ export class LateWrites {
 
   constructor(
     private readonly context: {
-      store: InstanceStore;
+      store: GraftStore;
       parent: Parent;
       halt: Pass["halt"];
       reconcile: Reconcile;
     },
-    /** The rule set that the writes were made for, and the last version of its instance that was seen. */
-    private readonly made: { ruleSet: InstanceRuleSet; last: KubeObject; sent: Sent },
+    /** The rule set that the writes were made for, and the last version of its Graft that was seen. */
+    private readonly made: { ruleSet: GraftRuleSet; last: KubeObject; sent: Sent },
     options: InvokeOptions,
   ) {
     this.refs = [...made.sent.keys()];
@@ -55,7 +55,7 @@ export class LateWrites {
     this.options = { ...options, deadline: Math.max(options.deadline ?? Infinity, Date.now() + LEAST_MS) };
   }
 
-  /** Nothing would come back to these targets, so a failure gets a second try. Never rejects. */
+  /** Nothing would come back to these targets, so a failure is tried again for a moment. Never rejects. */
   async redo(): Promise<Result[]> {
     const attempt = async () => ({
       results: await this.attempt().catch((error: unknown) => [
@@ -63,7 +63,7 @@ export class LateWrites {
       ]),
     });
     const mayPass = (result: Result) => result.outcome === "failed" || isForbidden(result);
-    return (await awaitingRoles([ROLES_AFTER_START_MS], attempt, mayPass)).results;
+    return (await awaitingRoles(Date.now() + RETRY_MS, attempt, mayPass)).results;
   }
 
   private async attempt(): Promise<Result[]> {
@@ -82,9 +82,9 @@ export class LateWrites {
     return [...results.filter(isWrite), ...(await this.release())];
   }
 
-  /** The instance that has the name now. It need not be the same object, since the name gives the field manager. */
+  /** The Graft that has the name now. It need not be the same object, since the name gives the field manager. */
   private async current(): Promise<KubeObject | undefined> {
-    const now = await this.context.store.get(this.context.parent, this.made.ruleSet.instance);
+    const now = await this.context.store.get(this.made.ruleSet.instance);
     return now && !isFinished(now) ? now : undefined;
   }
 
@@ -92,11 +92,11 @@ export class LateWrites {
     return this.footprints.every((each) => isRecorded(each, recordedIn(current) ?? []));
   }
 
-  /** The current instance, once its status records the places of the writes. */
+  /** The current Graft, once its status records the places of the writes. */
   private async withFootprint(): Promise<KubeObject | undefined> {
-    const { store, parent } = this.context;
+    const { store } = this.context;
     const current = await this.current();
-    const writer = current && new StatusWriter(store.context.client, parent.definition, current);
+    const writer = current && new StatusWriter(store, current);
     return (await writer?.prepareForWrites(this.footprints)) ? writer?.latest : undefined;
   }
 
@@ -122,7 +122,7 @@ export class LateWrites {
     };
     const ruleSet = await store.compile(parent, deleted);
     if (ruleSet instanceof SpecError) throw ruleSet;
-    const { context } = store.stateOf(parent, ruleSet.instance).ruleSet;
+    const { context } = store.stateOf(ruleSet.instance).ruleSet;
     store.forget(ruleSet.instance);
     const state = new RuleSetState(parent.definition.name, context, ledgersInMemory());
     const pass = { ruleSet, state, origin: { ref: ruleSet.instance }, halt: async () => undefined };
@@ -139,3 +139,6 @@ export class LateWrites {
     return (await Promise.all(parts)).flat();
   }
 }
+
+/** An API server that has just started may refuse every account for three seconds. */
+const RETRY_MS = 4500;

@@ -1,20 +1,28 @@
-/** What follows from an instance's phase and its tally: its condition, its finalizer, and when to look again. Pure. */
+/** What follows from a Graft's phase and its tally: its condition, its finalizer, and when to look again. Pure. */
 
 import type { KubeObject } from "../kube/objects.js";
 import { sameKind } from "../kube/objects.js";
 import { WORKLOADS } from "../kube/workloads.js";
 import { haltOf } from "../permits/rollout/advice.js";
-import { type Flight, isIdle, NO_ROLLOUT, type RolloutLedger, rolloutIn } from "../permits/rollout/ledger.js";
-import type { Reason } from "../rulesets/instance-status.js";
-import { isReady, reasonOf } from "../rulesets/instance-status.js";
-import type { InstanceRuleSet } from "../rulesets/instances.js";
-import { hasFinalizer } from "../rulesets/instances.js";
+import {
+  countsOf,
+  type Flight,
+  isIdle,
+  NO_ROLLOUT,
+  type RolloutLedger,
+  rolloutIn,
+} from "../permits/rollout/ledger.js";
+import type { Reason } from "../rulesets/graft-status.js";
+import { isReady, reasonOf } from "../rulesets/graft-status.js";
+import type { GraftRuleSet } from "../rulesets/grafts.js";
+import { hasFinalizer } from "../rulesets/grafts.js";
 import { adviceOnHold } from "../rulesets/rule-set.js";
 import { counted } from "../support/display.js";
 import type { ActivePhase, IdlePhase, Phase } from "./phase.js";
 import { isActive } from "./phase.js";
 import { tallyIn } from "./status.js";
-import type { Counts, Problem, Tally } from "./tally.js";
+import type { Counts, Tally, TargetProblem } from "./tally.js";
+import { rarerCountsIn } from "./tally.js";
 
 export type Condition = { reason: Reason; message: string };
 
@@ -30,30 +38,41 @@ export type Step = {
   requeue?: Requeue;
 };
 
-/** The first wait, which the bridge doubles while nothing changes. An instance with no counts yet is probably being swept. */
+/** The first wait, which the bridge doubles while nothing changes. A Graft with no counts yet is probably being swept. */
 const WAIT_MS = { soon: 2000, whileSweeping: 30_000 };
 
-/** Orphaning cannot be undone, so an instance that has lost its rights is orphaned only at the last try. */
+/** A deploy tool may delete a Graft together with its roles, and a person then needs time to bring those back. */
+const WAIT_FOR_RIGHTS_MS = 600_000;
+
+export function hasWaitedForRights({ metadata }: KubeObject, now: number): boolean {
+  return now - Date.parse(metadata.deletionTimestamp ?? "") >= WAIT_FOR_RIGHTS_MS;
+}
+
+/** Orphaning cannot be undone, so a Graft that has lost its rights is orphaned only at the last try. */
 export function nextStep(phase: Phase, tally: Tally, { isLastTry = false, rollout = NO_ROLLOUT } = {}): Step {
   if (!isActive(phase)) return idleStep(phase);
   const { counts, problems, isStale } = tally;
   const isPaced = phase.ruleSet.rollout && phase.is !== "observing";
   const { reason, message } =
     (isPaced && conditionOfRollout(phase.ruleSet, rollout, problems[0])) || conditionFor(phase, tally);
-  const condition = { reason, message: [message, phase.ruleSet.notice ?? []].flat().join("; ") };
-  // The bridge delivers each target at its turn, so no sweep is needed until the rollout is over.
-  if (isPaced && isUnderWay(phase, rollout)) return { condition };
+  const condition = { reason, message: [message, phase.notice ?? []].flat().join("; ") };
+  // The bridge delivers each target at its turn, so no sweep is needed until the rollout is over or halts.
+  if (isPaced && isUnderWay(phase, rollout) && !(isStale && reason === "Halted")) return { condition };
   if (isStale) return { condition, requeue: { afterMs: WAIT_MS.soon } };
   if (!counts) return { condition, requeue: { afterMs: WAIT_MS.whileSweeping } };
 
   const isDone = counts.pending + counts.held === 0;
   if (phase.is === "deleting" && isDone && counts.rejected === (tally.forbidden ?? 0)) {
-    if (!problems[0]) return { removeFinalizer: {} };
+    const orphanedBecause = counts.paused
+      ? `it may not write to ${counted(counts.paused, "paused target")}`
+      : undefined;
+    if (!problems[0]) return { removeFinalizer: { orphanedBecause } };
     if (isLastTry)
       return { removeFinalizer: { orphanedBecause: `it has lost its rights (${problems[0].message})` } };
   }
   // With nothing left to release, it can be deleted even when kubegraft is gone.
-  if (phase.is === "releasing" && condition.reason === "Settled") return { condition, removeFinalizer: {} };
+  if (phase.is === "releasing" && condition.reason === "Settled" && !counts.paused)
+    return { condition, removeFinalizer: {} };
   return {
     condition,
     resetsBrake: phase.is === "enforcing" && isDone,
@@ -66,18 +85,17 @@ function isUnderWay({ is }: ActivePhase, rollout: RolloutLedger): boolean {
   if (is !== "deleting") return !isIdle(rollout);
   const isRepairing = ({ repairs, failure, target }: Flight) =>
     repairs && !failure && sameKind(target, WORKLOADS.StatefulSet);
-  return rollout.waiting.length > 0 || rollout.flights.some(isRepairing);
+  return countsOf(rollout).waiting > 0 || rollout.flights.some(isRepairing);
 }
 
 function conditionOfRollout(
-  ruleSet: InstanceRuleSet,
+  ruleSet: GraftRuleSet,
   rollout: RolloutLedger,
-  gravest: Problem | undefined,
+  gravest: TargetProblem | undefined,
 ): Condition | undefined {
   const halt = haltOf(ruleSet, rollout);
   if (halt) return { reason: "Halted", message: halt };
-  if (isIdle(rollout) || (gravest && gravest.reason !== "Progressing" && gravest.reason !== "Paused"))
-    return undefined;
+  if (isIdle(rollout) || (gravest && gravest.reason !== "Progressing")) return undefined;
   return {
     reason: "RollingOut",
     message: "its targets are being changed in turn; status.rollout has the counts",
@@ -97,7 +115,7 @@ function idleStep({ is, because }: IdlePhase): Step {
 function retryFor(
   { reason }: Condition,
   { pending, rejected, held }: Counts,
-  problems: Problem[],
+  problems: TargetProblem[],
 ): Requeue | undefined {
   if (isReady(reason) || reason === "RemovalsHeld") return undefined;
   if (reason === "Halted" && pending + rejected === 0) return undefined;
@@ -116,7 +134,10 @@ function conditionFor({ is, ruleSet }: ActivePhase, { counts, problems: [gravest
   if (ruleSet.admission?.only) return { reason: "Settled", message: "it acts at admission only" };
   return {
     reason: "Settled",
-    message: counts.targets === 0 ? "it has no targets" : `${right} of ${targets} right`,
+    message:
+      counts.targets === 0
+        ? "it has no targets"
+        : [`${right} of ${targets} right`, ...rarerCountsIn(counts)].join(", "),
   };
 }
 
@@ -125,15 +146,18 @@ export const NOT_LOOKED_AT: Condition = {
   message: "its targets have not all been looked at yet",
 };
 
-function messageFor(ruleSet: InstanceRuleSet, { reason, target, message }: Problem, held: number): string {
+function messageFor(ruleSet: GraftRuleSet, { reason, target, message }: TargetProblem, held: number): string {
+  const deadline = ruleSet.history?.isDeleted
+    ? " Ten minutes after its deletion, it goes with nothing more released."
+    : "";
   const { namespace, name } = ruleSet.account;
   if (reason === "RemovalsHeld")
     return `${counted(held, "target")} would lose something; ${adviceOnHold(ruleSet)}`;
   if (reason !== "Forbidden") return `${target}: ${message}`;
-  return `the account ${namespace}/${name} lacks a right. It needs those of kubegraft rbac -f, and those of an earlier spec until that is released: ${message}`;
+  return `the account ${namespace}/${name} lacks a right.${deadline} It needs those of kubegraft rbac -f, and those of an earlier spec until that is released: ${message}`;
 }
 
-/** For the bridge: when the function should next hear of an instance, judged by what the instance says of itself. */
+/** For the bridge: when the function should next hear of a Graft, judged by what the Graft says of itself. */
 export function requeueFor(phase: Phase, object: KubeObject): Requeue | undefined {
   const { condition, removeFinalizer, requeue } = nextStep(phase, tallyIn(object), {
     rollout: rolloutIn(object),

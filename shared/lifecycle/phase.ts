@@ -1,16 +1,17 @@
-/** The phase of an instance's life. It follows from the object and a few facts, with no I/O. docs/internals/architecture.md has the table. */
+/** The phase of a Graft's life. It follows from the object and a few facts, with no I/O. docs/internals/architecture.md has the table. */
 
 import type { KubeObject } from "../kube/objects.js";
 import { isPaused, PAUSED } from "../kube/objects.js";
 import { MOST_WATCHES } from "../rules/scope.js";
-import type { InstanceRuleSet } from "../rulesets/instances.js";
-import { isFinished } from "../rulesets/instances.js";
+import type { GraftRuleSet } from "../rulesets/grafts.js";
+import { isFinished } from "../rulesets/grafts.js";
 import { SpecError } from "../support/errors.js";
 
 /** Its rules run. `deleting` releases all, and then takes the finalizer off. */
 export type ActivePhase = {
   is: "enforcing" | "observing" | "releasing" | "deleting";
-  ruleSet: InstanceRuleSet;
+  ruleSet: GraftRuleSet;
+  notice?: string;
 };
 
 /** No target is read or written. `orphaning` takes the finalizer off with nothing released. */
@@ -22,23 +23,25 @@ export type IdlePhase = {
 export type Phase = ActivePhase | IdlePhase;
 
 export type Facts = {
-  compiled: InstanceRuleSet | SpecError;
+  compiled: GraftRuleSet | SpecError;
   settings: "valid" | "paused" | "unusable";
   /** What is being deleted around it. */
   goesWith?: "its namespace" | "its CRD";
-  /** Older instances of its namespace leave no room for its watches. */
+  /** Older Grafts of its namespace leave no room for its watches. */
   isOverWatchLimit?: boolean;
-  /** An instance that may need the accounts or the roles which this one has made, and has yet to release. */
+  /** A Graft that may need the accounts or the roles which this one has made, and has yet to release. */
   isNeededBy?: string;
   /** A dry run shows what lifting a pause would do, and never orphans. */
   isDryRun?: boolean;
+  /** Something that its status should say beside the counts. */
+  notice?: string;
 };
 
 export const ALL_PAUSED = `all writes are paused by ${PAUSED} on the settings`;
 
 export function phaseOf(
   object: KubeObject,
-  { compiled, settings, goesWith, isOverWatchLimit, isNeededBy, isDryRun }: Facts,
+  { compiled, settings, goesWith, isOverWatchLimit, isNeededBy, isDryRun, notice }: Facts,
 ): Phase {
   if (isFinished(object)) return { is: "finished", because: "it is terminating" };
   if (goesWith && !isDryRun) return { is: "orphaning", because: `${goesWith} is terminating` };
@@ -63,7 +66,7 @@ export function phaseOf(
       is: "invalid",
       because: `with the older ${object.kind}s of its namespace, it needs over ${MOST_WATCHES} watches; name fewer namespaces or sources, or move it to another namespace`,
     };
-  return { is: compiled.mode === "observe" ? "observing" : "enforcing", ruleSet: compiled };
+  return { is: compiled.mode === "observe" ? "observing" : "enforcing", ruleSet: compiled, notice };
 }
 
 export function isActive(phase: Phase): phase is ActivePhase {

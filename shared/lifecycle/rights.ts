@@ -1,12 +1,15 @@
-/** Finds out, by trying, what an instance's account may do. */
+/** Finds out, by trying, what a Graft's account may do. */
 
 import pLimit from "p-limit";
 import { type Result, resultOfError, wholeKind } from "../engine/report/report.js";
 import type { Collection, KubeClient } from "../kube/client.js";
 import { isTransient } from "../kube/errors.js";
 import { retrying } from "../kube/retry.js";
-import type { Footprint, Rule } from "../rules/rule.js";
-import { collectionsOf, collectionsWatchedBy, watchIdOf } from "../rules/scope.js";
+import { WORKLOADS } from "../kube/workloads.js";
+import type { Footprint } from "../rules/definition.js";
+import type { Rule } from "../rules/rule.js";
+import { collectionsOf, collectionsWatchedBy, restartsPods, watchIdOf } from "../rules/scope.js";
+import type { RuleSet } from "../rulesets/rule-set.js";
 
 /** A result for each collection that cannot be listed and watched. Without that, a change there would go unseen. */
 export async function readingFaults(client: KubeClient, rules: readonly Rule[]): Promise<Result[]> {
@@ -48,4 +51,17 @@ export async function listable(client: KubeClient, footprints: readonly Footprin
     }
   });
   return footprints.filter((_, index) => found[index]);
+}
+
+/** The verbs on pods that the Graft's rollout needs and its account lacks. One namespace stands for all. */
+export async function lackingRightsOnPods(client: KubeClient, { rollout, rules }: RuleSet): Promise<string> {
+  const rule = rollout && rules.find(restartsPods);
+  if (!rule) return "";
+  const verbs = ["list", "create"];
+  const answers = await Promise.all(
+    verbs.map((verb) =>
+      client.may(verb, WORKLOADS.Pod, { namespace: rule.target.namespace }).catch(() => true),
+    ),
+  );
+  return verbs.filter((_, index) => !answers[index]).join(" or ");
 }

@@ -1,23 +1,32 @@
-/** From a tally to an instance's status, and back. Pure. */
+/** From a tally to a Graft's status, and back. Pure. */
 
+import type { Passed } from "../engine/pass/pass.js";
 import type { Result } from "../engine/report/report.js";
+import { stateOf } from "../engine/report/target-state.js";
 import type { KubeObject } from "../kube/objects.js";
 import { describe } from "../kube/objects.js";
+import type { Reason } from "../rulesets/graft-status.js";
+import {
+  isReady,
+  MOST_PROBLEMS,
+  RARER_STATES,
+  REASONS,
+  reasonOf,
+  statusIn,
+} from "../rulesets/graft-status.js";
 import { asFinishedUnseen } from "../rulesets/history.js";
-import type { Reason } from "../rulesets/instance-status.js";
-import { isReady, MOST_PROBLEMS, REASONS, reasonOf, statusIn } from "../rulesets/instance-status.js";
-import { printable } from "../support/display.js";
+import { oneLine } from "../support/display.js";
 import type { Fields } from "../support/json.js";
 import { fieldOf, sameValue } from "../support/json.js";
 import type { Tally } from "./tally.js";
-import { gravestOf, problemWith } from "./tally.js";
+import { countsBy, problemWith } from "./tally.js";
 
 /** As a merge patch, in which `null` removes. */
 export function statusFor(
   object: KubeObject,
   { reason, message }: { reason: Reason; message: string },
   { counts, problems, isStale }: Tally,
-  now: Date,
+  now = new Date(),
 ): Fields {
   const observedGeneration = object.metadata.generation;
   const [status, before] = [isReady(reason) ? "True" : "False", statusIn(object).conditions?.[0]];
@@ -27,7 +36,7 @@ export function statusFor(
     type: "Ready",
     status,
     reason,
-    message: printable(message).slice(0, 1000),
+    message: oneLine(message).slice(0, 1000),
     observedGeneration,
     lastTransitionTime,
   };
@@ -35,9 +44,11 @@ export function statusFor(
     observedGeneration,
     conditions: [ready],
     ...(counts ?? { targets: null, right: null, pending: null, rejected: null, held: null }),
+    ...Object.fromEntries(RARER_STATES.map((state) => [state, counts?.[state] || null])),
     problems:
       counts || problems.length > 0 ? problems.map(({ target, message }) => ({ target, message })) : null,
     stale: isStale || null,
+    ...(statusIn(object).leftOut?.generation !== observedGeneration && { leftOut: null }),
     ...asFinishedUnseen(object),
   };
 }
@@ -51,23 +62,18 @@ export function isStored(object: KubeObject, patch: Fields): boolean {
 
 /** What the status says about the targets, as text to compare. */
 export function verdictIn(object: KubeObject): string {
-  return JSON.stringify({
-    ...statusIn(object),
-    brake: undefined,
-    rollout: undefined,
-    finished: undefined,
-    written: undefined,
-    released: undefined,
-  });
+  const { conditions, targets, right, pending, problems } = statusIn(object);
+  return JSON.stringify([conditions, targets, right, pending, problems]);
 }
 
 /** The status keeps only the gravest problem's reason, so every problem gets that one. */
 export function tallyIn(object: KubeObject): Tally {
   const reason = REASONS.find((each) => each === reasonOf(object));
   if (!reason) return { problems: [] };
-  const { targets, right = 0, pending = 0, rejected = 0, held = 0, problems = [], stale } = statusIn(object);
+  const status = statusIn(object);
+  const { targets, problems = [], stale } = status;
   return {
-    counts: targets === undefined ? undefined : { targets, right, pending, rejected, held },
+    counts: targets === undefined ? undefined : countsBy(targets, (state) => status[state] ?? 0),
     problems: problems.map((problem) => ({
       ...problem,
       reason: reason === "RollingOut" || reason === "Halted" ? "Progressing" : reason,
@@ -76,22 +82,21 @@ export function tallyIn(object: KubeObject): Tally {
   };
 }
 
-/** Whether the results for a few targets show a problem that the tally lacks, or the end of one that it has. */
-export function contradicts(results: readonly Result[], { problems }: Tally): boolean {
+/** What a pass over a few targets has found that the stored tally lacks. `isUnsettled` says that some target is not right. */
+export function newsIn({ results, sent, dryRun }: Passed, { problems, counts }: Tally) {
   const listed = new Set(problems.map(({ target }) => target));
-  return results.some((result) => {
-    const isListed = listed.has(describe(result.target));
-    return problemWith(result) ? !isListed && problems.length < MOST_PROBLEMS : isListed;
-  });
-}
-
-/** For a process that does not know the other targets: the tally with these results' problems, which asks for a sweep. */
-export function amended({ counts, problems: before }: Tally, results: readonly Result[]): Tally {
-  const seen = new Set(results.map(({ target }) => describe(target)));
-  const problems = gravestOf([
-    ...before.filter(({ target }) => !seen.has(target)),
-    ...results.flatMap((result) => problemWith(result) ?? []),
-  ]);
-  // Only a look at every target may find that the last problem has gone.
-  return { counts: before.length > 0 && problems.length === 0 ? undefined : counts, problems, isStale: true };
+  const isListed = ({ target }: Result) => listed.has(describe(target));
+  const isUnsettled = results.some(
+    (result) => problemWith(result) && !isListed(result) && problems.length < MOST_PROBLEMS,
+  );
+  const hasMoved =
+    [...sent.values()].some(({ first, last }) => first || last) ||
+    results.some(
+      (result) =>
+        result.code === "absent" ||
+        RARER_STATES.some((state) => state === stateOf(result) && !counts?.[state]) ||
+        result.code === "immutable" ||
+        (isListed(result) && !problemWith(result) && result.code !== "waiting"),
+    );
+  return isUnsettled || hasMoved || dryRun ? { isUnsettled } : undefined;
 }

@@ -1,4 +1,4 @@
-/** The other instances of a namespace that enforce, and so may take over what one instance gives up. */
+/** The other Grafts of a namespace that enforce, and so may take over what one Graft gives up. */
 
 import type { Sent, Successor } from "../engine/job.js";
 import type { Result } from "../engine/report/report.js";

@@ -1,113 +1,100 @@
-/** How an instance's targets stand. Pure. */
+/** How a Graft's targets stand. Pure. */
 
-import type { Result } from "../engine/report/report.js";
-import { isNoTarget, isWholeKind, isWrite } from "../engine/report/report.js";
-import type { Ref } from "../kube/objects.js";
-import { describe, idOf } from "../kube/objects.js";
+import {
+  isForbidden,
+  isNoTarget,
+  isTroubled,
+  isWholeKind,
+  isWrite,
+  type Result,
+  resultFor,
+} from "../engine/report/report.js";
+import { reasonIn, stateOf, stateOnceWritten } from "../engine/report/target-state.js";
+import { describe, idOf, type Ref } from "../kube/objects.js";
 import type { Loss } from "../permits/permit.js";
-import type { Reason } from "../rulesets/instance-status.js";
-import { MOST_PROBLEMS } from "../rulesets/instance-status.js";
-import { printable } from "../support/display.js";
-import { sameValue } from "../support/json.js";
+import { byTarget } from "../permits/rollout/ledger.js";
+import { COUNTED_STATES, MOST_PROBLEMS, RARER_STATES, type Reason } from "../rulesets/graft-status.js";
+import { oneLine } from "../support/display.js";
 
 /** The reasons that a problem can give, the gravest first. */
-const GRAVEST_FIRST: Reason[] = ["Forbidden", "RemovalsHeld", "Rejected", "Paused", "Progressing"];
+const GRAVEST_FIRST: Reason[] = ["Forbidden", "RemovalsHeld", "Rejected", "Progressing"];
 
-export type Problem = { reason: Reason; target: string; message: string };
-export type Counts = Record<"targets" | "right" | "pending" | "rejected" | "held", number>;
+export type TargetProblem = { reason: Reason; target: string; message: string };
+type CountedState = (typeof COUNTED_STATES)[number];
+export type Counts = Record<"targets" | CountedState, number>;
+
+export function countsBy(targets: number, count: (state: CountedState) => number): Counts {
+  // It has an entry for each state.
+  return { targets, ...Object.fromEntries(COUNTED_STATES.map((state) => [state, count(state)])) } as Counts;
+}
+
+/** For people: the counts that a status has only where they are not zero. */
+export function rarerCountsIn(counts: Partial<Counts>): string[] {
+  return RARER_STATES.flatMap((state) => (counts[state] ? `${counts[state]} ${state}` : []));
+}
 
 /** With no `counts`, the targets have not all been looked at. With `isStale`, they must be looked at again. */
 export type Tally = {
   counts?: Counts;
-  problems: Problem[];
+  problems: TargetProblem[];
   isStale?: boolean;
   /** How many of the rejected are forbidden. A status does not say. */
   forbidden?: number;
+  /** How many of the pending wait for the spec to finish. A status does not say. */
+  deferred?: number;
 };
 
-const HELD = { reason: "RemovalsHeld", message: "its removal is held by the brake" } as const;
+/** What a sweep has found. `unsettled` are the targets that are not right. */
+export type Survey = { tally: Tally & { counts: Counts }; unsettled: Ref[] };
 
-/** A target that was skipped has a problem too, since it was not seen to be right. */
-export function problemWith(result: Result): Problem | undefined {
-  const { code, outcome, reason, warnings } = result;
-  if (
-    isWrite(result) ||
-    isNoTarget(result) ||
-    code === "unchanged" ||
-    code === "undeclared" ||
-    code === "waiting"
-  )
-    return undefined;
-  const problem = {
-    target: describe(result.target),
-    message: printable(reason ?? warnings.at(-1) ?? "").slice(0, 500),
+export function problemWith(result: Result): TargetProblem | undefined {
+  const state = stateOf(result);
+  const target = describe(result.target);
+  if (state === "held")
+    return { target, reason: "RemovalsHeld", message: "its removal is held by the brake" };
+  const isCutShort = state === "failed" || (state === "pending" && !isWrite(result));
+  if (state !== "rejected" && !isCutShort) return undefined;
+  const reason = isCutShort ? "Progressing" : isForbidden(result) ? "Forbidden" : "Rejected";
+  return { target, reason, message: oneLine(reasonIn(result) ?? "").slice(0, 500) };
+}
+
+/**
+ * Counts the results of a sweep. A target that was written to is right if `writesHold`, and pending otherwise.
+ * `faults` are what a dry run cannot foresee: a fault of a whole kind, or a write that the server has refused.
+ */
+export function surveyOf(
+  { results, held = [] }: { results: readonly Result[]; held?: readonly Loss[] },
+  { writesHold = false, faults = [] }: { writesHold?: boolean; faults?: readonly Result[] } = {},
+): Survey {
+  const latest = byTarget(
+    results.filter((result) => !(writesHold && result.code === "deleted" && !result.exception)),
+  );
+  for (const { target } of held) latest.set(idOf(target), resultFor(target, { code: "held" }));
+  for (const fault of faults.filter(problemWith)) {
+    const foreseen = latest.get(idOf(fault.target));
+    if (foreseen ? stateOf(foreseen) === "pending" : isWholeKind(fault.target))
+      latest.set(idOf(fault.target), fault);
+  }
+  const all = [...latest.values()].flatMap((result) => {
+    if (isNoTarget(result) || result.code === "undeclared") return [];
+    const state =
+      writesHold && isWrite(result) && !isTroubled(result) ? stateOnceWritten(result) : stateOf(result);
+    return { result, state: state === "waiting" || state === "failed" ? "pending" : state };
+  });
+  const problems = all.flatMap(({ result }) => problemWith(result) ?? []);
+  const rank = ({ reason }: TargetProblem) => GRAVEST_FIRST.indexOf(reason);
+  const counts = countsBy(all.length, (counted) => all.filter(({ state }) => state === counted).length);
+  return {
+    tally: {
+      counts,
+      problems: problems
+        .toSorted((a, b) => rank(a) - rank(b) || (a.target < b.target ? -1 : 1))
+        .slice(0, MOST_PROBLEMS),
+      deferred: all.filter(({ result }) => result.code === "deferred").length,
+      forbidden: problems.filter(({ reason }) => reason === "Forbidden").length,
+    },
+    unsettled: all.flatMap(({ result, state }) =>
+      /^(pending|rejected|held|paused)$/.test(state) ? result.target : [],
+    ),
   };
-  if (code === "held") return { ...problem, ...HELD };
-  if (code === "forbidden") return { ...problem, reason: "Forbidden" };
-  if (code === "paused") return { ...problem, reason: "Paused" };
-  const waitsForPerson = outcome === "rejected" || (outcome !== "failed" && warnings.length > 0);
-  return { ...problem, reason: waitsForPerson ? "Rejected" : "Progressing" };
-}
-
-export function gravestOf(problems: Problem[]): Problem[] {
-  const rank = ({ reason }: Problem) => GRAVEST_FIRST.indexOf(reason);
-  return problems
-    .toSorted((a, b) => rank(a) - rank(b) || (a.target < b.target ? -1 : 1))
-    .slice(0, MOST_PROBLEMS);
-}
-
-/** Each target's standing after a look at all of them. The results for a few targets then keep it current. */
-export class Standings {
-  private readonly right = new Set<string>();
-  /** One that has no problem is still to be written. */
-  private readonly open = new Map<string, { ref: Ref; problem?: Problem }>();
-
-  /** The targets that are not right. */
-  get unsettled(): Ref[] {
-    return [...this.open.values()].map(({ ref }) => ref);
-  }
-
-  /** Returns whether any standing has changed. A target that was written to is right if `writesHold`, and pending otherwise. */
-  see({ results, held = [] }: { results: readonly Result[]; held?: Loss[] }, writesHold: boolean): boolean {
-    const holding = new Set(held.map(({ target }) => idOf(target)));
-    let hasChanged = false;
-    for (const result of results) {
-      const { target: ref, code } = result;
-      const id = idOf(ref);
-      const problem =
-        problemWith(result) ?? (holding.has(id) ? { ...HELD, target: describe(ref) } : undefined);
-      const isOpen = problem !== undefined || code === "waiting" || (isWrite(result) && !writesHold);
-      const isRight = !isOpen && (code === "unchanged" || (isWrite(result) && code !== "deleted"));
-      const before = this.open.get(id);
-      hasChanged ||=
-        isRight !== this.right.has(id) || isOpen !== Boolean(before) || !sameValue(problem, before?.problem);
-      if (isRight) this.right.add(id);
-      else this.right.delete(id);
-      if (isOpen) this.open.set(id, { ref, problem });
-      else this.open.delete(id);
-    }
-    return hasChanged;
-  }
-
-  /** Adds what a dry run cannot foresee: a fault of a whole kind, or a write that was refused and is still to be made. */
-  addFaults(results: readonly Result[]): void {
-    const isUnforeseen = (result: Result) => {
-      const open = this.open.get(idOf(result.target));
-      return problemWith(result) && (open ? !open.problem : isWholeKind(result.target));
-    };
-    this.see({ results: results.filter(isUnforeseen) }, false);
-  }
-
-  tally(): Tally {
-    const open = [...this.open.values()];
-    const problems = open.flatMap(({ problem }) => problem ?? []);
-    const count = (...reasons: Reason[]) => problems.filter(({ reason }) => reasons.includes(reason)).length;
-    const [right, rejected, held] = [this.right.size, count("Forbidden", "Rejected"), count("RemovalsHeld")];
-    const targets = right + open.filter(({ ref }) => !isWholeKind(ref)).length;
-    return {
-      counts: { targets, right, pending: open.length - rejected - held, rejected, held },
-      problems: gravestOf(problems),
-      forbidden: count("Forbidden"),
-    };
-  }
 }
