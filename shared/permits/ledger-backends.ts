@@ -1,8 +1,9 @@
 /** Where a ledger's text is kept. */
 
 import type { KubeClient } from "../kube/client.js";
-import { CONFIG_MAP, describe, type Kind, type KubeObject, type Live, type Ref } from "../kube/objects.js";
-import { type InstanceStatus, statusIn } from "../rulesets/instance-status.js";
+import { CONFIG_MAP, describe, GRAFT, type KubeObject, type Live, type Ref } from "../kube/objects.js";
+import type { LedgerName } from "../rulesets/companions.js";
+import { type GraftStatus, statusIn } from "../rulesets/graft-status.js";
 import { InputError } from "../support/errors.js";
 
 export type LedgerBackend = {
@@ -20,17 +21,17 @@ export function ledgerTextIn(
   return configMap?.data?.[KEY];
 }
 
-/** One key of an instance's status. */
+/** One key of a Graft's status. */
 export type StatusSlot = {
   key: string;
-  textIn(status: InstanceStatus): string | undefined;
+  textIn(status: GraftStatus): string | undefined;
   valueFor(text: string): unknown;
 };
 
 const guardOf = ({ metadata: { resourceVersion } }: KubeObject) => ({ metadata: { resourceVersion } });
 
 /** A function's: one ConfigMap beside the settings. */
-export function ledgerInConfigMap(client: KubeClient, ref: Ref, of: "brake" | "rollout"): LedgerBackend {
+export function ledgerInConfigMap(client: KubeClient, ref: Ref, of: LedgerName): LedgerBackend {
   const fieldManager = `kubegraft-${of}`;
   const { apiVersion, kind, ...metadata } = ref;
   return {
@@ -52,25 +53,24 @@ export function ledgerInConfigMap(client: KubeClient, ref: Ref, of: "brake" | "r
   };
 }
 
-/** An instance's: its own status. */
+/** A Graft's: its own status. */
 export function ledgerInStatus(
   client: KubeClient,
-  kind: Kind,
   ref: Ref,
   { key, textIn, valueFor }: StatusSlot,
 ): LedgerBackend {
   const fieldManager = `kubegraft-${key}`;
   return {
     place: `status.${key} of ${describe(ref)}`,
-    peek: async () => textIn(statusIn(await client.get(kind, ref))),
+    peek: async () => textIn(statusIn(await client.get(GRAFT, ref))),
     async take() {
-      const stored = await client.get(kind, ref);
+      const stored = await client.get(GRAFT, ref);
       if (!stored) throw new InputError(`${describe(ref)} is gone`);
       return {
         text: textIn(statusIn(stored)),
         putBack: (text) =>
           client.patch(
-            kind,
+            GRAFT,
             ref,
             { ...guardOf(stored), status: { [key]: valueFor(text) } },
             { fieldManager, subresource: "status" },
@@ -80,7 +80,7 @@ export function ledgerInStatus(
   };
 }
 
-/** For an instance that comes from a file. They last as long as the process. */
+/** For a Graft that comes from a file. They last as long as the process. */
 export function ledgersInMemory(brake?: string) {
   return { brake: ledgerInMemory(brake), rollout: ledgerInMemory(undefined) };
 }

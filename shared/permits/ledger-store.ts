@@ -9,6 +9,8 @@ export type LedgerFormat<L> = {
   /** `undefined` for text that is no ledger. No text is an empty ledger. */
   read(text: string | undefined): L | undefined;
   write(ledger: L): string;
+  /** For people: the size over which text is no ledger. */
+  limit?: string;
 };
 
 export class LedgerStore<L> {
@@ -40,7 +42,8 @@ export class LedgerStore<L> {
   private known(stored: string | undefined): L {
     const ledger = this.format.read(stored);
     if (ledger) return ledger;
-    throw new InputError(`${this.backend.place} does not hold a ledger; delete it`);
+    const size = this.format.limit ? ` of at most ${this.format.limit}` : "";
+    throw new InputError(`${this.backend.place} does not hold a ledger${size}; delete it`);
   }
 
   private swap<A>(decide: (stored: string | undefined) => { next?: L; answer: A }): Promise<A> {

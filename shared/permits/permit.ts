@@ -1,6 +1,7 @@
 /** What stands between planning and writing. A permit judges a batch's writes together, and answers for each. */
 
-import type { KubeObject, Ref } from "../kube/objects.js";
+import type { Ref } from "../kube/objects.js";
+import type { Ask } from "./rollout/asks.js";
 
 /**
  * `wait`: the target is queued, and is delivered at its turn. `retry`: it should be delivered again soon.
@@ -8,11 +9,11 @@ import type { KubeObject, Ref } from "../kube/objects.js";
  */
 export type Answer = { is: "go" } | { is: "wait" | "retry" | "hold" | "refuse"; reason: string };
 
-/** What one target would lose. Its `fingerprint` names this very loss, and not a later one like it. */
-export type Loss = { target: Ref; fingerprint: string; example: string };
+/** What one target would lose. Its `fingerprint` names this very loss, and not a later one like it. With a `source`, it counts only with that source's other losses. */
+export type Loss = { target: Ref; fingerprint: string; example: string; source?: string };
 
-/** A write that a rollout paces. `object` is the whole target, and `want` is a hash of what the rule wants of its pods. */
-export type Restart = { object: KubeObject; want: string; causes?: string[]; source?: string };
+/** A write that a rollout paces. `peers` are the managers of our other rule sets that have written to the target. */
+export type Restart = { ask: Ask; peers: string[] };
 
 export type PlannedWrite = { target: Ref; loss?: Loss; restart?: Restart };
 

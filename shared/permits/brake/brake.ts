@@ -1,7 +1,6 @@
 /** The brake on removals, for one rule set. It costs no request while nothing is removed. */
 
 import { isTransient } from "../../kube/errors.js";
-import { idOf } from "../../kube/objects.js";
 import { adviceOnHold, type RuleSet, removalLimitOf, titleOf } from "../../rulesets/rule-set.js";
 import { counted } from "../../support/display.js";
 import { messageOf } from "../../support/errors.js";
@@ -10,33 +9,33 @@ import type { Loss, Permit, PlannedWrite, Ruling } from "../permit.js";
 import { GO } from "../permit.js";
 import { approving, isTripped, type Ledger, reserved, spent } from "./ledger.js";
 
-/** With no brake, this many removals within moments are worth a warning. */
-const MASS = { targets: 20, withinMs: 10_000 };
-
 const EVENT_LIFE_MS = 3_600_000;
 
-type Warn = (reason: "RemovalsHeld" | "MassRemoval", message: string) => Promise<void>;
+type Warn = (reason: "RemovalsHeld", message: string) => Promise<void>;
 
 const lossesIn = (writes: PlannedWrite[]) => writes.flatMap(({ loss }) => loss ?? []);
 
 export class Brake {
-  private lately = new Map<string, number>();
   private warnedAt = 0;
   private announcedAt = 0;
   /** When this process last served each of the two latest revisions. */
   private served: { revision: string; at: number }[] = [];
 
-  constructor(private readonly store: LedgerStore<Ledger>) {}
+  constructor(
+    private readonly store: LedgerStore<Ledger>,
+    private readonly now: () => number,
+  ) {}
 
-  /** The permit for one pass. `mode: release` needs none. */
+  /** The permit for one pass. A rule set with no brake needs none. */
   permitFor(ruleSet: RuleSet, warn: Warn): Permit | undefined {
-    const { revision, mode } = ruleSet;
+    const { revision } = ruleSet;
+    const maxRemovals = removalLimitOf(ruleSet);
     const other = this.served.find((each) => each.revision !== revision);
-    this.served = [{ revision, at: Date.now() }, ...(other ? [other] : [])];
-    if (mode === "release") return undefined;
+    this.served = [{ revision, at: this.now() }, ...(other ? [other] : [])];
+    if (maxRemovals === undefined) return undefined;
     return {
       concerns: ({ loss }) => Boolean(loss),
-      ask: (writes) => this.reserve(ruleSet, lossesIn(writes), warn),
+      ask: (writes) => this.reserve(ruleSet, maxRemovals, lossesIn(writes), warn),
     };
   }
 
@@ -44,7 +43,7 @@ export class Brake {
   async wouldHold(ruleSet: RuleSet, losses: Loss[]): Promise<Loss[]> {
     const maxRemovals = removalLimitOf(ruleSet);
     if (maxRemovals === undefined || losses.length === 0) return [];
-    return reserved(await this.ledger(), losses, { ...ruleSet, maxRemovals, now: Date.now() }).held;
+    return reserved(await this.ledger(), losses, { ...ruleSet, maxRemovals, now: this.now() }).held;
   }
 
   /** Whether it holds whatever would be removed next. */
@@ -54,7 +53,7 @@ export class Brake {
 
   /** Lets these losses go when the rule set next meets them, and lifts the hold on any other. */
   approve({ revision }: RuleSet, losses: readonly Loss[]): Promise<void> {
-    return this.store.replace(approving(losses, revision, Date.now()));
+    return this.store.replace(approving(losses, revision, this.now()));
   }
 
   /** A caller who may not read the ledger still learns what the limit alone would do. */
@@ -62,26 +61,32 @@ export class Brake {
     return this.store.read().catch(() => ({ removed: {} }));
   }
 
-  private async reserve(ruleSet: RuleSet, losses: Loss[], warn: Warn): Promise<Ruling> {
-    const [name, { revision }, maxRemovals] = [titleOf(ruleSet), ruleSet, removalLimitOf(ruleSet)];
-    if (maxRemovals === undefined)
-      return this.watchForMass(name, losses, warn).then(() => ({ answerFor: () => GO }));
+  private async reserve(ruleSet: RuleSet, maxRemovals: number, losses: Loss[], warn: Warn): Promise<Ruling> {
+    const name = titleOf(ruleSet);
+    const { revision } = ruleSet;
     try {
       const { held, ledger, before } = await this.store.update((stored) =>
-        reserved(stored, losses, { revision, maxRemovals, now: Date.now() }),
+        reserved(stored, losses, { revision, maxRemovals, now: this.now() }),
       );
       const rule = `${name} may remove from ${counted(maxRemovals, "target")} in ten minutes`;
       const next = adviceOnHold(ruleSet);
       const count = `at least ${counted(ledger.tripped?.targets ?? 0, "more target")} would lose something`;
-      if (held[0] && this.isNews(before, revision))
-        await warn("RemovalsHeld", `${rule}, and ${count} (${held[0].example}). Removals are held; ${next}`);
+      const isWider = ledger.tripped?.scopes?.length !== before.tripped?.scopes?.length;
+      const where = ledger.tripped?.scopes
+        ? ` for ${held[0]?.source ?? `the namespace ${held[0]?.target.namespace}`}`
+        : "";
+      if (held[0] && (this.isNews(before, revision) || isWider))
+        await warn(
+          "RemovalsHeld",
+          `${rule}, and ${count} (${held[0].example}). Removals are held${where}; ${next}`,
+        );
       const [holding, reason] = [new Set(held), `held by the brake: ${rule}, and ${count}; ${next}`];
       return {
         answerFor: ({ loss }) => (loss && holding.has(loss) ? { is: "hold", reason } : GO),
         done: async (written) => {
           if (spent(ledger, lossesIn(written)) === ledger) return;
           // An approval that is left over expires. A paced one lasts while it is being used.
-          const now = ruleSet.rollout && Date.now();
+          const now = ruleSet.rollout && this.now();
           await this.store
             .update((stored) => ({ ledger: spent(stored, lossesIn(written), now) }))
             .catch(() => {});
@@ -98,28 +103,14 @@ export class Brake {
   private isNews(before: Ledger, revision: string): boolean {
     const since = Math.max(before.tripped?.at ?? 0, this.announcedAt);
     const returned = this.served.some((each) => each.revision !== revision && each.at > since);
-    const news = !isTripped(before, revision) || returned || Date.now() - since > EVENT_LIFE_MS;
-    if (news) this.announcedAt = Date.now();
+    const news = !isTripped(before, revision) || returned || this.now() - since > EVENT_LIFE_MS;
+    if (news) this.announcedAt = this.now();
     return news;
   }
 
-  private async watchForMass(name: string, losses: Loss[], warn: Warn): Promise<void> {
-    const now = Date.now();
-    this.lately = new Map([...this.lately].filter(([, time]) => now - time < MASS.withinMs));
-    for (const { target } of losses) this.lately.set(idOf(target), now);
-    const { size } = this.lately;
-    if (size < MASS.targets) return;
-    this.lately.clear();
-    if (!this.isTimeToWarn()) return;
-    await warn(
-      "MassRemoval",
-      `${name} is removing from at least ${size} targets at once (${losses[0]?.example}). To hold such a change for approval, set maxRemovals`,
-    );
-  }
-
   private isTimeToWarn(): boolean {
-    if (Date.now() - this.warnedAt < 60_000) return false;
-    this.warnedAt = Date.now();
+    if (this.now() - this.warnedAt < 60_000) return false;
+    this.warnedAt = this.now();
     return true;
   }
 }

@@ -2,29 +2,33 @@
 
 import type { KubeClient } from "../../kube/client.js";
 import { isTransient } from "../../kube/errors.js";
-import { idOf, type KubeObject, type Ref, refTo } from "../../kube/objects.js";
+import { rollsPods, templateVersionOf } from "../../kube/health.js";
+import type { KubeObject, Ref } from "../../kube/objects.js";
+import { idOf } from "../../kube/objects.js";
 import { retrying } from "../../kube/retry.js";
-import { selects } from "../../kube/selectors.js";
-import { healthUnder, isPaced, type Pacing } from "../../rules/pacing.js";
-import { type RuleSet, titleOf } from "../../rulesets/rule-set.js";
-import { printable } from "../../support/display.js";
+import { released } from "../../merge/plan/plan.js";
+import type { Pacing } from "../../rules/pacing.js";
+import { healthUnder } from "../../rules/pacing.js";
+import { unfinishedGenerationOf } from "../../rulesets/history.js";
+import type { RuleSet } from "../../rulesets/rule-set.js";
+import { titleOf } from "../../rulesets/rule-set.js";
 import { messageOf } from "../../support/errors.js";
 import { sameValue } from "../../support/json.js";
 import type { LedgerStore } from "../ledger-store.js";
-import { GO, type Permit, type PlannedWrite, type Restart, type Ruling } from "../permit.js";
-import { adviceOnHalt, failureOf } from "./advice.js";
-import {
-  type Flight,
-  hasFailed,
-  isIdle,
-  NO_ROLLOUT,
-  RANK,
-  type RolloutLedger,
-  type Waiter,
-} from "./ledger.js";
-import { replaceStuckPods, whyPodsFail } from "./pods.js";
-import { failed, judged } from "./proof.js";
-import { type Ask, admitted, byTarget, isRepair, undoing, whyWaiting } from "./turns.js";
+import type { Permit, PlannedWrite, Restart, Ruling } from "../permit.js";
+import { GO } from "../permit.js";
+import { adviceOnFailure, adviceOnUndo, failureOf, whyWaiting } from "./advice.js";
+import type { Ask } from "./asks.js";
+import { admitted, isRepair } from "./asks.js";
+import type { Flight, RolloutLedger, Waiter } from "./ledger.js";
+import { byTarget, hasFailed, holdsPlace, isIdle, NO_ROLLOUT, RANK } from "./ledger.js";
+import { replaceStuckPods, troubleWithPods } from "./pods.js";
+import type { Sight, Verdict, Visit } from "./proof.js";
+import { judged, needsPods } from "./proof.js";
+import type { Verdicts } from "./review.js";
+import { tidied, withFailuresHeeded, withVerdicts } from "./review.js";
+import type { Occasion } from "./turns.js";
+import { haltOn } from "./turns.js";
 
 export type RolloutContext = {
   store: LedgerStore<RolloutLedger>;
@@ -35,21 +39,21 @@ export type RolloutContext = {
   read(target: Ref): Promise<KubeObject | undefined>;
   /** The restarts that the canaries still need. */
   canaries(): Promise<Restart[]>;
+  /** The ledger of the rule set that writes under this manager name, as far as we may read it. */
+  ledgerOf(manager: string): Promise<RolloutLedger>;
   announce(flight: Flight, message: string): Promise<void>;
 };
 
-/** What became of a target in the pass. `refusal` is why its write was rejected, and `isOpen` says that it is still to be written. */
-export type Visit = { target: Ref; refusal?: string; isOpen: boolean };
-
-/** Keeps the ledger small where each source has its own halt. The oldest failures are forgotten. */
-const MOST_FLIGHTS = 1500;
-
 export class Rollout implements Permit {
-  private readonly startedAt = Date.now();
+  private readonly startedAt: number;
   /** For each target that has asked, whether it got its turn. */
   private readonly asked = new Map<string, boolean>();
 
-  constructor(private readonly context: RolloutContext) {}
+  private readonly turnedAt = new Map<string, number>();
+
+  constructor(private readonly context: RolloutContext) {
+    this.startedAt = context.client.now();
+  }
 
   concerns({ restart }: PlannedWrite): boolean {
     return restart !== undefined;
@@ -57,43 +61,38 @@ export class Rollout implements Permit {
 
   /** The writes that repair what this rollout broke. Never rejects. */
   async repairsAmong(writes: PlannedWrite[]): Promise<Set<PlannedWrite>> {
-    const { store, ruleSet } = this.context;
+    const { store, ruleSet, client } = this.context;
     const ledger = await store.read().catch(() => NO_ROLLOUT);
     if (ruleSet.history?.isUndone && !ledger.undone?.isOver) return new Set(writes);
     const flights = byTarget(ledger.flights);
     return new Set(
       writes.filter(
-        ({ target, restart }) => restart && isRepair(ledger, flights.get(idOf(target)), restart.want),
+        ({ target, restart }) =>
+          restart && isRepair(ledger, flights.get(idOf(target)), restart.ask, client.now()),
       ),
     );
   }
 
   async ask(writes: PlannedWrite[]): Promise<Ruling> {
-    const { pacing, ruleSet, canaries } = this.context;
-    const asks = writes
-      .flatMap(({ restart }) => (restart ? this.askFor(restart) : []))
-      .sort((a, b) => (idOf(a.target) < idOf(b.target) ? -1 : 1));
+    const { pacing, canaries } = this.context;
+    const restarts = writes.flatMap(({ restart }) => restart ?? []);
     try {
-      const own = byTarget(asks);
-      const found = pacing.first && asks.some(({ rank }) => rank !== RANK.canary) ? await canaries() : [];
-      const absent = found
-        .map((restart) => ({ ...this.askFor(restart), isAbsent: true }))
-        .filter(({ target, rank }) => rank === RANK.canary && !own.has(idOf(target)));
-      const isGoingBack =
-        ruleSet.mode === "release" || ruleSet.history?.isUndone || ruleSet.history?.isDeleted;
-      const outcome = await this.update((ledger) =>
-        admitted(ledger, [...asks, ...absent], {
-          maxInFlight: pacing.maxInFlight,
-          now: Date.now(),
-          isGoingBack,
-        }),
-      );
+      const own = byTarget(restarts.map(({ ask }) => ask));
+      const found =
+        pacing.first && restarts.some(({ ask }) => ask.rank !== RANK.canary) ? await canaries() : [];
+      const absent = found.filter(({ ask }) => !own.has(idOf(ask.target)));
+      const asks = (await this.asksFor([...restarts, ...absent]))
+        .map((ask) => ({ ...ask, isAbsent: !own.has(idOf(ask.target)) }))
+        .sort((a, b) => (idOf(a.target) < idOf(b.target) ? -1 : 1));
+      const outcome = await this.update((ledger) => admitted(ledger, asks, this.occasion));
       for (const id of own.keys()) this.asked.set(id, outcome?.going.has(id) ?? false);
+      for (const { target, at } of outcome?.ledger.flights ?? [])
+        if (outcome?.going.has(idOf(target))) this.turnedAt.set(idOf(target), at);
       return {
         answerFor({ target, restart }) {
           if (outcome?.going.has(idOf(target))) return GO;
           const reason = outcome
-            ? whyWaiting(outcome.ledger, { causes: restart?.causes })
+            ? whyWaiting(outcome.ledger, restart?.ask ?? {}, pacing)
             : "the rollout was undone or resumed meanwhile";
           return { is: "wait", reason };
         },
@@ -105,129 +104,149 @@ export class Rollout implements Permit {
   }
 
   /** Judges the visited targets that are in flight, and takes those that need no restart out of the queue. A sweep visits all. */
-  async review(visits: Visit[], isSweep: boolean): Promise<void> {
-    const { store, pacing, ruleSet } = this.context;
-    const visited = byTarget(
-      visits.filter(({ target }) => isSweep || isPaced(pacing, target) || ruleSet.instance),
-    );
-    if (visited.size === 0 && !isSweep) return;
+  async review(visits: Visit[], isSweep: boolean): Promise<RolloutLedger> {
+    const { store, ruleSet } = this.context;
+    const visited = byTarget(visits);
     const isVisited = ({ target }: { target: Ref }) => isSweep || visited.has(idOf(target));
     const stored = await store.read();
-    const verdicts = new Map(
-      await Promise.all(
-        stored.flights
-          .filter(isVisited)
-          .map(
-            async (before) =>
-              [
-                idOf(before.target),
-                { before, after: await this.judge(before, visited.get(idOf(before.target))) },
-              ] as const,
-          ),
-      ),
-    );
+    // What this pass has seen says nothing about a flight that another process has started since.
+    const isKnown = ({ target, at }: Flight) => at < this.startedAt || at === this.turnedAt.get(idOf(target));
+    const judging = stored.flights
+      .filter((flight) => isVisited(flight) && isKnown(flight))
+      .map(async (before) => {
+        const id = idOf(before.target);
+        const visit = { isRight: true, isOpen: false, ...visited.get(id), hadTurn: this.asked.get(id) };
+        return [id, { before, verdict: await this.judge(before, visit) }] as const;
+      });
+    const verdicts: Verdicts = new Map(await Promise.all(judging));
+    const isRefused = (id: string) => !this.asked.get(id) && Boolean(visited.get(id)?.refusal);
+    for (const id of [...this.asked.keys()].filter(isRefused)) this.asked.delete(id);
     const stillWaits = (waiter: Waiter) =>
       !isVisited(waiter) ||
-      waiter.at >= this.startedAt ||
+      (waiter.at >= this.startedAt && (waiter.rank === RANK.canary || !isRefused(idOf(waiter.target)))) ||
       this.asked.has(idOf(waiter.target)) ||
       (waiter.rank === RANK.canary && Boolean(visited.get(idOf(waiter.target))?.isOpen));
     const reviewed = (ledger: RolloutLedger): RolloutLedger => {
-      const flights = ledger.flights.flatMap((flight) => {
-        const verdict = verdicts.get(idOf(flight.target));
-        // Another process may have judged it, or written it again.
-        return verdict && sameValue(verdict.before, flight) ? (verdict.after ?? []) : flight;
-      });
-      const next = {
-        ...ledger,
-        flights: flights.slice(-MOST_FLIGHTS),
-        waiting: ledger.waiting.filter(stillWaits),
-      };
+      const judgedOn = { ...withVerdicts(ledger, verdicts), waiting: ledger.waiting.filter(stillWaits) };
+      // Only a sweep can count the unlisted targets. The bridge sends none for a section, whose count ends with its list.
+      const isOver = !ruleSet.instance && judgedOn.waiting.length === 0;
+      const unlisted = isSweep ? this.unlistedIn(judgedOn) : isOver ? 0 : ledger.unlisted;
+      const next = tidied(
+        { ...judgedOn, unlisted: unlisted || undefined },
+        unfinishedGenerationOf(ruleSet.history),
+      );
       return next.undone && isSweep && isIdle(next)
         ? { ...next, undone: { ...next.undone, isOver: true } }
         : next;
     };
-    if (!isSameLedger(reviewed(stored), stored))
-      await this.update((ledger) => ({ ledger: reviewed(ledger) }));
+    if (sameValue(reviewed(stored), stored)) return stored;
+    return (await this.update((ledger) => ({ ledger: reviewed(ledger) })))?.ledger ?? stored;
   }
 
-  private askFor({ object, ...restart }: Restart): Ask {
-    const { pacing } = this.context;
-    const { restarts, isComplete, version } = healthUnder(pacing, object);
-    const isCanary = pacing.first && selects(pacing.first, object.metadata.labels);
-    const rank = !(isComplete && restarts) ? RANK.broken : isCanary ? RANK.canary : RANK.usual;
-    return {
-      ...restart,
-      target: refTo(object, object.metadata),
-      uid: object.metadata.uid,
-      version,
-      rank,
-      needsNoPlace: !restarts || undefined,
-    };
+  /** Records that these failed targets have been put back. */
+  async markAsBack(back: readonly Flight[]): Promise<void> {
+    const wants = new Set(back.map(({ uid, want }) => `${uid} ${want}`));
+    const marked = (flight: Flight) =>
+      hasFailed(flight) && wants.has(`${flight.uid} ${flight.want}`) ? { ...flight, isBack: true } : flight;
+    await this.context.store.update((ledger) => ({
+      ledger: { ...ledger, flights: ledger.flights.map(marked) },
+    }));
   }
 
-  private async judge(stored: Flight, visit: Visit | undefined): Promise<Flight | undefined> {
-    const { pacing, client, read } = this.context;
-    const gotTurn = this.asked.get(idOf(stored.target));
-    const flight = gotTurn === undefined && !visit?.isOpen ? { ...stored, superseded: undefined } : stored;
+  private get occasion(): Occasion {
+    const {
+      pacing,
+      client,
+      ruleSet: { revision, mode, history },
+    } = this.context;
+    const isGoingBack = mode === "release" || history?.isUndone || history?.isDeleted;
+    return { ...pacing, revision, generation: history?.generation, isGoingBack, now: client.now() };
+  }
+
+  private unlistedIn({ flights, waiting }: RolloutLedger): number {
+    const listed = byTarget([...flights, ...waiting]);
+    return [...this.asked].filter(([id, hadTurn]) => !hadTurn && !listed.has(id)).length;
+  }
+
+  /** A workload is in flight for one rule set at a time, so that a failure has one cause. A rule set takes its place before it writes. */
+  private async asksFor(restarts: Restart[]): Promise<Ask[]> {
+    const { now, timeoutMs, isGoingBack } = this.occasion;
+    const { history } = this.context.ruleSet;
+    const managers = [...new Set(restarts.flatMap(({ peers }) => peers))];
+    const ledgers = await Promise.all(managers.map(this.context.ledgerOf));
+    const flightsOf = new Map(
+      managers.map((manager, index) => [manager, byTarget(ledgers[index]?.flights ?? [])]),
+    );
+    return restarts.map(({ ask, peers }) => {
+      const id = idOf(ask.target);
+      const isTaken = peers.some((manager) => {
+        const flight = flightsOf.get(manager)?.get(id);
+        // The other rule set may be paused, or its bridge may be down.
+        const isFresh = flight && Math.abs(now - (flight.since ?? flight.at)) < timeoutMs;
+        return isFresh && (holdsPlace(flight) || (hasFailed(flight) && ask.isBusy));
+      });
+      // Under a spec that has finished, only a change to the object itself makes it leave.
+      const cause = history && history.finished === history.generation ? "byTeam" : ask.leaves;
+      const leaves = ask.leaves && !isGoingBack ? cause : undefined;
+      const blame = leaves === "byTeam" ? "none" : ask.blame;
+      return { ...ask, leaves, blame, isTaken, isRetry: this.asked.get(id) };
+    });
+  }
+
+  private async judge(flight: Flight, visit: Sight["visit"]): Promise<Verdict> {
+    const { pacing, ruleSet, client, read } = this.context;
     // A target that may no longer be read cannot be proven, and must not keep its place.
     const object = await retrying(() => read(flight.target)).catch((error: unknown) => {
       if (isTransient(error)) throw error;
     });
-    if (!object || object.metadata.uid !== flight.uid || object.metadata.deletionTimestamp) return undefined;
-
+    if (!object || object.metadata.uid !== flight.uid || object.metadata.deletionTimestamp)
+      return judged(flight, undefined, this.occasion);
     const health = healthUnder(pacing, object);
-    if (gotTurn && health.version === flight.version && (visit?.refusal || visit?.isOpen))
-      return visit.refusal && flight.rank === RANK.canary
-        ? failed(flight, `its write was rejected: ${visit.refusal}`)
+    const isRepaired = flight.isBack || (flight.repairs && health.version !== flight.version);
+    // If the pods cannot be deleted, the flight ends at its timeout.
+    if (isRepaired && !health.isComplete) await replaceStuckPods(client, object).catch(() => {});
+    const { occasion } = this;
+    const pods =
+      rollsPods(object) && needsPods(flight, health, occasion)
+        ? await troubleWithPods(client, object, flight)
         : undefined;
-    // Its write was rejected, and is no longer wanted.
-    if (flight.failure && health.version === flight.version && gotTurn === undefined && !visit?.isOpen)
-      return undefined;
-    // Without the write that failed, a healthy target proves nothing.
-    if (flight.failure && gotTurn === false) return { ...flight, soak: undefined };
-
-    const trouble =
-      flight.repairs && health.version !== flight.version && !health.isComplete
-        ? await replaceStuckPods(client, object).catch(
-            (error) => `its broken pods could not be deleted: ${messageOf(error)}`,
-          )
-        : undefined;
-    const after = judged(flight, health, pacing, Date.now());
-    if (!after?.failure || flight.failure) return after;
-    const failure = [after.failure, await whyPodsFail(client, object), trouble].filter(Boolean).join("; ");
-    return { ...after, failure: printable(failure).slice(0, 400) };
+    return judged(
+      flight,
+      { health, visit, pods, owners: () => ownersVersionOf(object, ruleSet.fieldManager) },
+      occasion,
+    );
   }
 
   /** Changes the ledger, and acts on any new failure. It gives `undefined` if the pass's rules are no longer the ones in force. */
   private async update<R extends { ledger: RolloutLedger }>(
     change: (ledger: RolloutLedger) => R,
   ): Promise<R | undefined> {
-    const { store, ruleSet, pacing, announce } = this.context;
+    const { store, ruleSet, announce } = this.context;
     const { history } = ruleSet;
-    const mayUndo = pacing.onFailure === "undo" && history && !history.isUndone && !history.obstacleToUndo;
-    const { outcome, news } = await store.update((stored) => {
+    const { outcome, failures, ledger } = await store.update((stored) => {
       const undone =
         stored.undone && stored.undone.generation >= (history?.generation ?? Infinity)
           ? stored.undone
           : undefined;
       if (Boolean(undone) !== Boolean(history?.isUndone))
-        return { ledger: stored, outcome: undefined, news: [] };
+        return { ledger: stored, outcome: undefined, failures: [] };
       const outcome = change({ ...stored, undone });
-      const known = byTarget(stored.flights.filter(hasFailed));
-      const news = outcome.ledger.flights.filter(
-        (flight) => hasFailed(flight) && !known.has(idOf(flight.target)),
-      );
-      const next =
-        news[0] && mayUndo ? undoing(outcome.ledger, history.generation, failureOf(news[0])) : outcome.ledger;
-      return { ledger: isSameLedger(next, stored) ? stored : next, outcome, news };
+      const { ledger, failures } = withFailuresHeeded(stored, outcome.ledger, this.occasion, history);
+      return { ledger: sameValue(ledger, stored) ? stored : ledger, outcome, failures };
     });
-    for (const flight of news)
-      await announce(
-        flight,
-        `${titleOf(ruleSet)} halted its rollout: ${failureOf(flight)}. ${adviceOnHalt(ruleSet, { isUndone: mayUndo, source: flight.source })}`,
-      );
+    for (const flight of failures) {
+      const advice =
+        ledger.undone && !history?.isUndone ? adviceOnUndo(ruleSet) : adviceOnFailure(ruleSet, flight);
+      const course = haltOn(ledger, flight, this.occasion.maxFailures)
+        ? "halted its rollout"
+        : "goes on with its rollout";
+      await announce(flight, `${titleOf(ruleSet)} ${course}: ${failureOf(flight)}. ${advice}`);
+    }
     return outcome;
   }
 }
 
-const isSameLedger = (a: RolloutLedger, b: RolloutLedger) => JSON.stringify(a) === JSON.stringify(b);
+/** A hash of the pod template as it would be without this manager's values. */
+export function ownersVersionOf(object: KubeObject, manager: string): string | undefined {
+  return rollsPods(object) ? templateVersionOf(released(object, manager).object) : undefined;
+}

@@ -1,119 +1,84 @@
 /** Whose turn it is. These functions are pure, and take the time. */
 
-import { describe, idOf, type Ref } from "../../kube/objects.js";
-import {
-  countsOf,
-  type Flight,
-  hasFailed,
-  MOST_WAITING,
-  RANK,
-  type RolloutLedger,
-  type Waiter,
-} from "./ledger.js";
-
-/** A target that asks for its turn. One with `isAbsent` is a canary that another target has found still unchanged. */
-export type Ask = Omit<Flight, "at"> & Pick<Waiter, "needsNoPlace"> & { isAbsent?: boolean };
+import { idOf } from "../../kube/objects.js";
+import type { Pacing } from "../../rules/pacing.js";
+import type { Flight, RolloutLedger, Waiter } from "./ledger.js";
+import { byTarget, hasFailed, holdsPlace, MOST_FLIGHTS, MOST_WAITING, RANK } from "./ledger.js";
 
 type Entry = Pick<Waiter, "causes">;
+export type Limits = Pick<Pacing, "maxInFlight" | "maxFailures">;
+
+/** With `isGoingBack`, the writes restore an earlier state, in which a failed target may stay broken. */
+export type Occasion = Pacing & { revision: string; generation?: number; isGoingBack?: boolean; now: number };
 
 const shareCause = (a: Entry, b: Entry) =>
   !a.causes || !b.causes || a.causes.some((cause) => b.causes?.includes(cause));
 
-export const byTarget = <E extends { target: Ref }>(entries: readonly E[]) =>
-  new Map(entries.map((each) => [idOf(each.target), each]));
+/** The targets of one scope share their places. */
+export const scopeOfPlaces = ({ causes, target }: Pick<Waiter, "causes" | "target">) =>
+  (causes && target.namespace) || "";
 
-/** The failed target that keeps this one from its turn. */
-export function haltOn({ flights }: Pick<RolloutLedger, "flights">, entry: Entry): Flight | undefined {
-  return flights.find((flight) => hasFailed(flight) && shareCause(flight, entry));
+/** The failed target that keeps this one from its turn. An entry with no causes stands for any target. */
+export function haltOn(
+  { flights }: Pick<RolloutLedger, "flights">,
+  entry: Entry,
+  maxFailures: number,
+): Flight | undefined {
+  return flights.filter((flight) => hasFailed(flight) && shareCause(flight, entry))[maxFailures];
 }
 
-/** The waiting targets that may be written now. */
-export function nextUp({ flights, waiting }: RolloutLedger, maxInFlight: number): Waiter[] {
-  const [flying, failed] = [byTarget(flights), { flights: flights.filter(hasFailed) }];
-  const canaries = [...flights, ...waiting].filter(({ rank }) => rank === RANK.canary);
-  const ready = waiting.filter(
-    (each) =>
-      !flying.has(idOf(each.target)) &&
-      !haltOn(failed, each) &&
-      (each.rank === RANK.canary || !canaries.some((canary) => shareCause(canary, each))),
+/** The waiting targets that may be written at this time. */
+export function nextUp(ledger: RolloutLedger, { maxInFlight, maxFailures }: Limits, now: number): Waiter[] {
+  const { flights, waiting, undone } = ledger;
+  // An undo goes back to a spec that needs no proof.
+  const proven = undone ? maxInFlight : (ledger.wave?.proven ?? 0);
+  const flying = flights.filter(holdsPlace);
+  const parked = proven === 0 ? flights.filter((each) => each.parked) : [];
+  const canaries = [...flying, ...parked, ...waiting].filter(({ rank }) => rank === RANK.canary);
+  const inFlight = byTarget(flights);
+  const isHeldUp = (each: Waiter) =>
+    haltOn(ledger, each, maxFailures) ||
+    (each.rank !== RANK.canary && canaries.some((canary) => shareCause(canary, each)));
+  // A team gets its own values back, however the rollout stands.
+  const open = waiting.filter(
+    (each) => !inFlight.has(idOf(each.target)) && (each.leaves === "byTeam" || !isHeldUp(each)),
   );
-  const places = Math.max(0, maxInFlight - (flights.length - failed.flights.length));
-  const placed = ready.filter(({ needsNoPlace }) => !needsNoPlace).toSorted((a, b) => a.rank - b.rank);
-  return [...placed.slice(0, places), ...ready.filter(({ needsNoPlace }) => needsNoPlace)];
+  const canProve = flying.length > 0 || open.some(({ needsNoPlace }) => !needsNoPlace);
+  const taken = flying.map(scopeOfPlaces);
+  return open
+    .filter(({ notBefore = 0 }) => notBefore <= now)
+    .toSorted((a, b) => a.rank - b.rank)
+    .filter((each) => {
+      const startsSmall = !each.causes && each.rank !== RANK.canary;
+      if (each.needsNoPlace) return !startsSmall || proven > 0 || !canProve;
+      // Each proof frees one place and adds one, so the number in flight doubles.
+      const proofs = proven + ((each.leaves && ledger.wave?.left) || 0);
+      const places = startsSmall ? Math.min(maxInFlight, proofs + 1) : maxInFlight;
+      const scope = scopeOfPlaces(each);
+      const isFree =
+        taken.length < MOST_FLIGHTS / 2 && taken.filter((other) => other === scope).length < places;
+      if (isFree) taken.push(scope);
+      return isFree;
+    });
 }
 
-/** Whether the write replaces one of ours that has failed, or that is being undone. It then waits for nothing. */
-export function isRepair({ undone }: RolloutLedger, flight: Flight | undefined, want: string): boolean {
-  return (
-    flight !== undefined &&
-    flight.want !== want &&
-    (flight.failure !== undefined || flight.at <= (undone?.at ?? 0))
-  );
-}
-
-/** Decides on a batch. With `isGoingBack`, the writes restore an earlier state, in which a failed target may stay broken. */
-export function admitted(
-  ledger: RolloutLedger,
-  asks: readonly Ask[],
-  { maxInFlight, now, isGoingBack }: { maxInFlight: number; now: number; isGoingBack?: boolean },
-): { ledger: RolloutLedger; going: Set<string> } {
-  const [flights, waiting] = [byTarget(ledger.flights), byTarget(ledger.waiting)];
-  const going = new Set<string>();
-  const ledgerNow = () => ({ ...ledger, flights: [...flights.values()], waiting: [...waiting.values()] });
-
-  function start({ needsNoPlace, isAbsent: _, ...ask }: Ask, more?: Partial<Flight>) {
-    const id = idOf(ask.target);
-    going.add(id);
-    waiting.delete(id);
-    if (needsNoPlace) flights.delete(id);
-    else flights.set(id, { ...ask, at: now, ...more });
-  }
-
-  for (const ask of asks) {
-    const { target, causes, needsNoPlace, want } = ask;
-    const id = idOf(target);
-    if (flights.get(id)?.uid !== ask.uid) flights.delete(id);
-    const flight = flights.get(id);
-    // Our own write makes a target look unhealthy, so it keeps the rank that it had before.
-    const rank = flight?.rank ?? ask.rank;
-    if (!ask.isAbsent && isRepair(ledger, flight, want))
-      start(ask, {
-        repairs: true,
-        causes: causes && [...new Set([...causes, ...(flight?.causes ?? [])])],
-        rank: isGoingBack && flight?.failure ? RANK.broken : rank,
-      });
-    // The write of a process that was killed, or one that the target's owner has undone.
-    else if (!ask.isAbsent && flight?.want === want && !flight.failure)
-      start(ask, { rank, repairs: flight.repairs });
-    else if (!(ask.isAbsent && flight?.want === want)) {
-      if (flight) flights.set(id, { ...flight, superseded: flight.want !== want || undefined });
-      if (waiting.size < MOST_WAITING || waiting.has(id) || rank === RANK.canary)
-        waiting.set(id, { target, rank, at: now, causes, needsNoPlace });
-    }
-  }
-  const turns = byTarget(nextUp(ledgerNow(), maxInFlight));
-  for (const ask of asks) if (!ask.isAbsent && turns.has(idOf(ask.target))) start(ask);
-  return { ledger: ledgerNow(), going };
-}
-
-/** Forgets the failures, and lifts an undo. */
-export function resumed({ flights, waiting }: RolloutLedger): RolloutLedger {
-  return { flights: flights.filter((flight) => !hasFailed(flight)), waiting };
-}
-
-/** For people. */
-export function whyWaiting(ledger: RolloutLedger, entry: Entry): string {
-  const halt = haltOn(ledger, entry);
-  if (halt) return `the rollout is halted, since ${describe(halt.target)} failed`;
-  const { inFlight, waiting } = countsOf(ledger);
-  return `it waits for its turn in the rollout: ${inFlight} in flight, ${waiting} waiting`;
+/** Forgets the failures and lifts an undo. A target that was put back is tried again after all the others. */
+export function resumed({ undone: _, ...ledger }: RolloutLedger): RolloutLedger {
+  const again = ledger.flights
+    .filter(({ isBack, isGone, isReverted }) => (isBack && !isGone) || isReverted)
+    .map(({ target, at, causes }) => ({ target, at, causes, rank: RANK.resumed }));
+  return {
+    ...ledger,
+    flights: ledger.flights.filter(holdsPlace),
+    waiting: [...byTarget([...ledger.waiting, ...again]).values()].slice(-MOST_WAITING),
+  };
 }
 
 export function undoing(
   ledger: RolloutLedger,
   generation: number,
   because: string,
-  at = Date.now(),
+  at: number,
 ): RolloutLedger {
   return { ...ledger, undone: { generation, because, at } };
 }
