@@ -1,14 +1,20 @@
 /** From a Graft to ordinary rules. */
 
-import { instanceSettings, obstacleToAdmitting } from "../../shared/admission/settings.js";
+import { graftSettings } from "../../shared/admission/settings.js";
+import { rollsPods } from "../../shared/kube/health.js";
 import { ANNOTATIONS, LABELS } from "../../shared/kube/metadata-keys.js";
 import { type Kind, type KubeObject, NAMESPACE, sameKind } from "../../shared/kube/objects.js";
+import { WORKLOADS } from "../../shared/kube/workloads.js";
 import { overlap, startsWith, valueAt } from "../../shared/merge/paths.js";
 import { pathAsStored } from "../../shared/merge/schema/string-data.js";
+import type { Compiled, Footprint, GraftContext, Terms } from "../../shared/rules/definition.js";
 import { fewPaths, following, merged } from "../../shared/rules/footprints.js";
-import type { Compiled, Footprint, InstanceContext, Rule, Terms, Watch } from "../../shared/rules/rule.js";
+import { namedInFull } from "../../shared/rules/namespace-choice.js";
+import { isPaced } from "../../shared/rules/pacing.js";
+import type { Watch } from "../../shared/rules/rule.js";
 import { collectionsWatchedBy, MOST_WATCHES } from "../../shared/rules/scope.js";
-import { isReleased } from "../../shared/rulesets/instances.js";
+import { protectedNamespaces, USUAL_TERMS } from "../../shared/rules/terms.js";
+import { isReleased } from "../../shared/rulesets/grafts.js";
 import { SpecError } from "../../shared/support/errors.js";
 import { fieldOf } from "../../shared/support/json.js";
 import { onceFor } from "../../shared/support/memo.js";
@@ -21,26 +27,34 @@ import { TERMS } from "./language/spec.js";
 import { literalIn } from "./language/text.js";
 import { mismatchOf } from "./mismatch.js";
 import { inverseOf } from "./naming.js";
-import { pacingIn } from "./rollout.js";
 import { releasingRule, ruleFor } from "./rule.js";
+import { admitting, atOf, pacingIn } from "./terms.js";
 
-export async function compile(object: KubeObject, context: InstanceContext): Promise<Compiled> {
+export async function compile(object: KubeObject, context: GraftContext): Promise<Compiled> {
   const [spec, leaving] = [fieldOf(object, "spec"), Boolean(object.metadata.deletionTimestamp)];
 
   const { inTurn = async (work) => work() } = context;
   const program = await inTurn(() => (leaving ? programIfValid(spec) : readProgram(spec)));
-  const terms = {
-    ...termsIn(spec, context.mode),
-    rollout: pacingIn(spec, program),
-    priorityNamespaces: instanceSettings.safeParse(context.settings).data?.priorityNamespaces,
-  };
   const named = program
     ? [...program.kinds, ...[...program.sources, ...program.creations].map(({ kind }) => kind)]
     : [];
   const recorded = context.recorded && (await stillServed(context.recorded, context));
   const served = await servedAmong([...named, ...(recorded ?? [])], context);
   const secret = Boolean(program?.secret || recorded?.some((each) => each.secret));
-  const at = TERMS.at.safeParse(fieldOf(spec, "at")).data ?? "reconcile";
+  const changed = [
+    ...(program?.kinds.filter((kind) => pathsTo(program, kind, reachIn).length > 0) ?? []),
+    ...(recorded?.filter(({ creates }) => !creates) ?? []),
+  ];
+  const pacing = pacingIn(spec, program);
+  const terms = {
+    ...termsIn(spec, context.mode),
+    // A rollout costs requests, which a Graft that can restart nothing is spared.
+    rollout:
+      pacing && [...named, ...(recorded ?? [])].some((kind) => isPaced(pacing, kind)) ? pacing : undefined,
+    priorityNamespaces: graftSettings.safeParse(context.settings).data?.priorityNamespaces ?? [context.home],
+    protectedNamespaces: protectedNamespaces(context.home, namedInFull(program?.spec.match.namespaces)),
+  };
+  const at = atOf(spec, changed, context);
   const sparesFixed = at !== "reconcile" || valueAt(spec, ["match", "workloads"]) !== undefined;
   const base = {
     namespace: object.metadata.namespace ?? "",
@@ -57,7 +71,13 @@ export async function compile(object: KubeObject, context: InstanceContext): Pro
   };
   if (!program || leaving) return releasing(recorded ?? []);
 
-  const placed = { ...program, ...base, schemaOf: context.schemaOf };
+  const placed = {
+    ...program,
+    ...base,
+    name: object.metadata.name,
+    schemaOf: context.schemaOf,
+    now: context.now,
+  };
   const all = areasOf(placed);
   checkNamespaces(placed, all);
   const onMatched = all.map(({ apiVersion, kind, namespace, name }) => ({
@@ -79,9 +99,11 @@ export async function compile(object: KubeObject, context: InstanceContext): Pro
 
   const graft = { ...placed, reflexive: isReflexive(placed, all, reach) };
   const matched = changesMatched || !program.creations.every(hasSafeName) ? all : [];
-  const rules = merged([...(matched.length > 0 ? onMatched : []), ...reach]).map((each) =>
-    ruleFor(graft, each, { all, matched }),
-  );
+  // A Deployment keeps its old pods serving, so a rollout should meet those first.
+  const order = (kind: Kind) => Number(!sameKind(kind, WORKLOADS.Deployment)) + Number(!rollsPods(kind));
+  const rules = merged([...(matched.length > 0 ? onMatched : []), ...reach])
+    .sort((a, b) => order(a) - order(b))
+    .map((each) => ruleFor(graft, each, { all, matched }));
   if (collectionsWatchedBy(rules).size > MOST_WATCHES)
     throw new SpecError(
       ["spec"],
@@ -92,36 +114,23 @@ export async function compile(object: KubeObject, context: InstanceContext): Pro
     ...terms,
     footprints,
     rules,
+    expiries: program.exceptions.flatMap(({ until, reason }) =>
+      until === undefined ? [] : { until, reason },
+    ),
     mismatch: (target, facts) => mismatchOf(graft, target, facts),
     ...(at !== "reconcile" && admitting(program, rules, context)),
   };
 }
 
-/** What a Graft with `at: both` or `at: admission` has beside its rules, or in their place. Throws a `SpecError`. */
-function admitting(
-  { spec, kinds }: Program,
-  rules: Rule[],
-  { settings }: InstanceContext,
-): Partial<Compiled> {
-  const only = spec.at === "admission";
-  const obstacle = obstacleToAdmitting(kinds, settings);
-  if (obstacle && only) throw new SpecError(["spec", "at"], `is admission, and ${obstacle}`);
-  const admitted = rules.filter(({ target }) => kinds.some((kind) => sameKind(kind, target)));
-  return {
-    admission: { rules: admitted, only },
-    notice: obstacle && `it is not admitting, since ${obstacle}`,
-    ...(only && { rules: [], footprints: [] }),
-  };
-}
-
 /** Read one by one, so that a Graft that is invalid elsewhere still keeps them when it is deleted. */
-function termsIn(spec: unknown, overall: Terms["mode"]): Terms {
-  const own = TERMS.mode.safeParse(fieldOf(spec, "mode")).data ?? "enforce";
+function termsIn(spec: unknown, overall: Terms["mode"]) {
+  const own = TERMS.mode.safeParse(fieldOf(spec, "mode")).data ?? USUAL_TERMS.mode;
   return {
     mode: own === "observe" || overall === "enforce" ? own : overall,
-    onConflict: TERMS.onConflict.safeParse(fieldOf(spec, "onConflict")).data ?? "force",
-    onRelease: TERMS.onRelease.safeParse(fieldOf(spec, "onRelease")).data ?? "restore",
-    maxRemovals: TERMS.maxRemovals.safeParse(fieldOf(spec, "maxRemovals")).data ?? 20,
+    allowOptOut: fieldOf(spec, "allowOptOut") !== false,
+    onConflict: TERMS.onConflict.safeParse(fieldOf(spec, "onConflict")).data ?? USUAL_TERMS.onConflict,
+    onRelease: TERMS.onRelease.safeParse(fieldOf(spec, "onRelease")).data ?? USUAL_TERMS.onRelease,
+    maxRemovals: TERMS.maxRemovals.safeParse(fieldOf(spec, "maxRemovals")).data ?? USUAL_TERMS.maxRemovals,
   };
 }
 
@@ -135,10 +144,7 @@ function programIfValid(spec: unknown): Program | undefined {
 }
 
 /** Each in a version that is served. A kind that is served in none has no objects left to release. */
-async function stillServed(
-  recorded: readonly Footprint[],
-  { served }: InstanceContext,
-): Promise<Footprint[]> {
+async function stillServed(recorded: readonly Footprint[], { served }: GraftContext): Promise<Footprint[]> {
   const servedAs = onceFor((first: Footprint) => served(first, { inAnyVersion: true }));
   const kinds = await Promise.all(
     recorded.map((each) => servedAs(recorded.find((other) => sameKind(other, each)) ?? each)),
@@ -149,7 +155,7 @@ async function stillServed(
 }
 
 /** One that is not served gets no scope, so that nothing is ever read under the plural that a Graft gives. */
-async function servedAmong(kinds: readonly Kind[], context: InstanceContext): Promise<Graft["served"]> {
+async function servedAmong(kinds: readonly Kind[], context: GraftContext): Promise<Graft["served"]> {
   const idOf = ({ apiVersion, kind }: Kind) => `${apiVersion} ${kind}`;
   const known = new Map<string, Kind>();
   for (const { apiVersion, kind, resource } of kinds) {

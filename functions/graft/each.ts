@@ -2,7 +2,14 @@
 
 import { concatenated, overlaid } from "../../shared/merge/combine.js";
 import { withEdits } from "../../shared/merge/json-patch.js";
-import { type Managed, otherEntries, ownsNode, subtreeAt } from "../../shared/merge/ownership/ownership.js";
+import type { ManagedFieldsEntry } from "../../shared/merge/ownership/ownership.js";
+import {
+  type Managed,
+  membersOf,
+  otherEntries,
+  ownsNode,
+  subtreeAt,
+} from "../../shared/merge/ownership/ownership.js";
 import { hasAround, hasAt } from "../../shared/merge/path-index.js";
 import {
   ancestorsOf,
@@ -16,8 +23,10 @@ import {
 } from "../../shared/merge/paths.js";
 import { pathsMatching } from "../../shared/merge/patterns.js";
 import { Shape } from "../../shared/merge/schema/shape.js";
+import { graftNamedBy } from "../../shared/rulesets/grafts.js";
 import { SpecError } from "../../shared/support/errors.js";
-import { type Fields, isEmptyMap, isFields } from "../../shared/support/json.js";
+import { type Fields, isEmptyMap, isRecord } from "../../shared/support/json.js";
+import { onceFor } from "../../shared/support/memo.js";
 import type { Changes, Each, PARTS } from "./language/changes.js";
 import type { Expectation } from "./language/fit.js";
 import { renderFields } from "./language/template.js";
@@ -33,12 +42,12 @@ export function rendered(
   { parts, remove }: Changes,
   expected: Expectation,
   scope: Scope,
-  over: unknown,
+  overFor: (part: string) => unknown,
 ): Omit<Placed, "root"> {
-  const entries = Object.entries(parts).map(([part, template]) => [
-    part,
-    renderFields(template, expected, scope, isFields(over) ? over : {}),
-  ]);
+  const entries = Object.entries(parts).map(([part, template]) => {
+    const over = overFor(part);
+    return [part, renderFields(template, expected, scope, isRecord(over) ? over : {})];
+  });
   return { parts: Object.fromEntries(entries), remove };
 }
 
@@ -79,8 +88,8 @@ function changeTo(root: Path, each: Each, { shape, scope: outer, manager }: Cont
   const item = valueAt(shape.live, root);
   const scope = withItem(outer, item);
   if (!holds(each.when, scope)) return undefined;
-  const { parts, remove } = each.drop ? { parts: {}, remove: [[]] } : rendered(each, {}, scope, item);
-  if (!isFields(item) && !each.drop)
+  const { parts, remove } = each.drop ? { parts: {}, remove: [[]] } : rendered(each, {}, scope, () => item);
+  if (!isRecord(item) && !each.drop)
     throw new SpecError(each.place, "can only drop the items of this list, since they have no fields", "key");
   // No Graft takes a field from another.
   return isOfAnotherGraft(shape.live, root, manager)
@@ -88,12 +97,27 @@ function changeTo(root: Path, each: Each, { shape, scope: outer, manager }: Cont
     : { root, parts, remove };
 }
 
+const itemsOf = onceFor(({ fieldsV1 = {} }: ManagedFieldsEntry) =>
+  membersOf(fieldsV1).filter((path) => typeof path.at(-1) === "object"),
+);
+
+/** The object without the list items that other Grafts have put there. */
+export function withoutOthersItems(object: Managed & Fields, manager: string): Fields {
+  const items = otherEntries(object, manager)
+    .flatMap((entry) => (graftNamedBy(entry.manager ?? "") ? itemsOf(entry) : []))
+    .filter((path) => isOfAnotherGraft(object, path, manager));
+  return withEdits(
+    object,
+    items.map((path) => ({ path })),
+  );
+}
+
 /** Whether other Grafts alone have put the item there, or one that it is in. */
 function isOfAnotherGraft(object: Managed, item: Path, manager: string): boolean {
   const isGraft = (name = "") => name.startsWith(manager.slice(0, manager.indexOf(".") + 1));
   const owners = otherEntries(object, manager).filter(({ fieldsV1 }) => {
     const held = subtreeAt(fieldsV1, item);
-    return isFields(held) && ownsNode(held);
+    return isRecord(held) && ownsNode(held);
   });
   return owners.length > 0 && owners.every((entry) => isGraft(entry.manager));
 }
@@ -105,7 +129,7 @@ function rewritten(value: unknown, path: Path, changes: Placed[]): unknown {
   let result = value;
   if (inside.length > 0 && Array.isArray(value))
     result = value.map((item) => within(item, itemWithValue(item))).filter((item) => item !== undefined);
-  else if (inside.length > 0 && isFields(value))
+  else if (inside.length > 0 && isRecord(value))
     result = Object.fromEntries(Object.entries(value).map(([key, child]) => [key, within(child, key)]));
   for (const change of changes) if (samePath(change.root, path)) result = changed(result, change);
   return result;
@@ -115,7 +139,7 @@ function changed(
   item: unknown,
   { parts: { set = {}, defaults = {}, add = {}, addFirst = {} }, remove }: Placed,
 ): unknown {
-  if (!isFields(item) || hasAt(remove, [])) return undefined;
+  if (!isRecord(item) || hasAt(remove, [])) return undefined;
   const filled = overlaid(overlaid(defaults, item), set);
   const joined = concatenated(concatenated(addFirst, filled), add);
   const gone = remove.flatMap((pattern) =>

@@ -6,8 +6,9 @@ import { fixedPathsOf, MAKER_PATHS, makersOfWorkload, podPathOf } from "../../sh
 import { managersOn, readNote } from "../../shared/merge/note/note.js";
 import type { Path } from "../../shared/merge/paths.js";
 import { released } from "../../shared/merge/plan/plan.js";
+import type { GraftContext } from "../../shared/rules/definition.js";
 import { fewPaths } from "../../shared/rules/footprints.js";
-import type { InstanceContext, Watch } from "../../shared/rules/rule.js";
+import type { Watch } from "../../shared/rules/rule.js";
 import { matchesGlob } from "../../shared/support/glob.js";
 import { onceFor } from "../../shared/support/memo.js";
 import { isNamespaced } from "./kinds.js";
@@ -18,8 +19,9 @@ import type { Spec } from "./language/spec.js";
 import { homeOf } from "./naming.js";
 
 export type Graft = Program &
-  Pick<InstanceContext, "schemaOf"> & {
+  Pick<GraftContext, "schemaOf" | "now"> & {
     namespace: string;
+    name: string;
     manager: string;
     /** It leaves the spec of a Pod or a Job that exists as it is. */
     sparesFixed: boolean;
@@ -47,7 +49,9 @@ export function areasOf(graft: Omit<Graft, "reflexive">): Area[] {
   const distinct = kinds.filter((kind, index) => kinds.findIndex((other) => sameKind(other, kind)) === index);
   return distinct.map(graft.served).flatMap((kind): Area[] => {
     const own = [
-      ...pathsReadBy(selector ?? {}),
+      ...[selector, ...graft.exceptions.map((each) => each.selector)].flatMap((each) =>
+        pathsReadBy(each ?? {}),
+      ),
       ...objectPathsOf(graft, kind),
       ...(workloads && fixedPathsOf(kind) ? MAKER_PATHS : []),
     ];
@@ -81,7 +85,9 @@ export function objectPathsOf(program: Program, kind: Kind): Path[] {
 
 export function namespacePathsOf(program: Program): Path[] {
   return [
-    ...pathsReadBy(program.spec.match.namespaces?.selector ?? {}),
+    ...[program.spec.match, ...program.exceptions].flatMap(({ namespaces }) =>
+      pathsReadBy(namespaces?.selector ?? {}),
+    ),
     ...pathsUnder(program, "namespaceObject"),
   ];
 }
@@ -93,6 +99,8 @@ export function readsOf(paths: Path[]): Path[] {
 
 /** Whether it would not exist without the Graft. */
 export function isOurMaking({ manager }: Graft, object: KubeObject): boolean {
+  if (!Object.values(object.metadata.annotations ?? {}).some((text) => text.includes('"created"')))
+    return false;
   return readNote(object, manager).created !== undefined || makersOf(object).includes(manager);
 }
 

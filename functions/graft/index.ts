@@ -1,25 +1,11 @@
-import { instanceSettings } from "../../shared/admission/settings.js";
-import type { Kind } from "../../shared/kube/objects.js";
-import { valueAt } from "../../shared/merge/paths.js";
-import type { FunctionDefinition, Instances } from "../../shared/rules/rule.js";
-
-export const GRAFT = {
-  apiVersion: "kubegraft.dev/v1alpha1",
-  kind: "Graft",
-  resource: "grafts",
-  namespaced: true,
-} satisfies Kind;
+import { graftSettings } from "../../shared/admission/settings.js";
+import type { FunctionDefinition } from "../../shared/rules/definition.js";
 
 /** Runs Grafts: rules without code. Each Graft is a rule set, so the function itself has no rules. */
-export const graft: FunctionDefinition & { instances: Instances } = {
+export const graft = {
   name: "graft",
-  settings: instanceSettings,
+  settings: graftSettings,
   rules: () => [],
-  instances: {
-    kind: GRAFT,
-    account: "graft",
-    admits: (object) => ["both", "admission"].some((at) => valueAt(object, ["spec", "at"]) === at),
-    // CEL loads only where there is a Graft to run.
-    compile: async (object, context) => (await import("./compile.js")).compile(object, context),
-  },
-};
+  // CEL loads only where there is a Graft to run.
+  compileGraft: async (object, context) => (await import("./compile.js")).compile(object, context),
+} satisfies FunctionDefinition;

@@ -13,7 +13,10 @@ import {
 } from "../../shared/kube/objects.js";
 import { type LabelSelector, selects } from "../../shared/kube/selectors.js";
 import type { Path } from "../../shared/merge/paths.js";
-import type { Reads, Source } from "../../shared/rules/rule.js";
+import type { Exception, Reads, Source } from "../../shared/rules/rule.js";
+import { SpecError } from "../../shared/support/errors.js";
+import type { Excepted } from "./exceptions.js";
+import { exceptionFor } from "./exceptions.js";
 import {
   type Area,
   type Graft,
@@ -41,10 +44,12 @@ export type Matched = {
   /** What the expressions read of this object, whether as `object` or as a source. */
   pathsReadOf(other: KubeObject): Path[];
   missing?: undefined;
+  /** An exception that leaves out only some of its containers. */
+  excepted?: Excepted;
 };
 
-/** With `missing`, the object may match, and a source is not there. */
-export type Match = Matched | { missing: string };
+/** With `missing`, the object may match, and a source is not there. With `exception`, it matches and is left out. */
+export type Match = Matched | { missing: string } | { exception: Exception; missing?: undefined };
 
 /** For all the expressions of one target. That is some tens of milliseconds. */
 const STEPS = 400_000;
@@ -92,19 +97,28 @@ export class Matcher {
       request: read.request,
       sources: {},
     });
-    const isChosen = async () => !graft.when || evaluating(read, () => holds(graft.when, scope));
+    const excepted = exceptionFor(graft, object, namespace);
+    const isWhole = excepted && !excepted.containers;
+    // An exception must also work for an object on which an expression fails, or whose source is missing.
+    const isChosen = async () =>
+      !graft.when ||
+      evaluating(read, () => holds(graft.when, scope)).catch((error: unknown) => {
+        if (!isWhole || !(error instanceof SpecError)) throw error;
+        return true;
+      });
     if (!graft.whenReadsSources && !(await isChosen())) return undefined;
-
+    if (isWhole && !graft.whenReadsSources) return excepted;
     const loaded = await Promise.all(this.named.map((each) => this.load(each, object, read)));
     const missing = loaded.find((each) => each.missing)?.missing;
-    if (missing) return { missing };
+    if (missing) return isWhole ? excepted : { missing };
     scope.variables.sources = Object.fromEntries(loaded.map(({ key, value }) => [key, value]));
     if (graft.whenReadsSources && !(await isChosen())) return undefined;
+    if (isWhole) return excepted;
     const pathsReadOf = ({ metadata: { uid } }: KubeObject) => [
       ...(live.metadata.uid === uid ? (this.area.reads ?? []) : []),
       ...loaded.flatMap(({ key, uids }) => (uids.includes(uid) ? pathsUnder(graft, "sources", key) : [])),
     ];
-    return { object, scope, pathsReadOf };
+    return { object, scope, pathsReadOf, excepted };
   }
 
   private async withoutOurs(object: KubeObject, read: Reads): Promise<KubeObject> {

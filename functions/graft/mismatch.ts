@@ -35,7 +35,8 @@ export function mismatchOf(
         namespace.metadata.labels,
         "its namespace",
       ),
-    maker && `match.workloads changes the ${maker.kind} that made it instead`,
+    maker &&
+      `match.workloads leaves it to the ${maker.kind} that made it; explain that ${maker.kind} to see whether it matches`,
     isUnmatched && match.when && `match.when is false: ${match.when}`,
   ].find((clause) => typeof clause === "string");
 }

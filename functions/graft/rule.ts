@@ -5,12 +5,13 @@ import { fixedPathsOf } from "../../shared/kube/workloads.js";
 import { overlaid } from "../../shared/merge/combine.js";
 import { hasTrace } from "../../shared/merge/note/note.js";
 import type { Path } from "../../shared/merge/paths.js";
-import type { Footprint, Reads, Rule, Want, Watch } from "../../shared/rules/rule.js";
+import type { Footprint } from "../../shared/rules/definition.js";
+import type { Reads, Rule, Want, Watch } from "../../shared/rules/rule.js";
 import { inScope, watchesOverlap } from "../../shared/rules/scope.js";
 import { type Fields, sameValue } from "../../shared/support/json.js";
 import { footprintOf, mayName, surelyMade } from "./create/claims.js";
 import { Maker } from "./create/maker.js";
-import { MultiMaker } from "./create/multi-maker.js";
+import { ignoredOptOut } from "./exceptions.js";
 import { type Area, type Graft, mayMatch, pathsUnder, readsOf } from "./graft.js";
 import { listsIn } from "./language/changes.js";
 import type { CreationProgram } from "./language/program.js";
@@ -66,18 +67,15 @@ export function ruleFor(graft: Graft, footprint: Footprint, areas: { all: Area[]
       .map((program) => ({ program, watch: watchOf(graft, footprintOf(graft, program, area)) }))
       .filter(({ watch }) => watchesOverlap(watch, target));
   const parts = new Map(areas.all.map((area) => [area, partsIn(area)]));
-  const makersOfSort = <M>(
-    Sort: new (...given: ConstructorParameters<typeof Maker>) => M,
-    hasForEach: boolean,
-  ) =>
+  const makers = [false, true].flatMap((hasItems) =>
     [...parts].flatMap(([area, here]) => {
       const programs = here
         .map(({ program }) => program)
-        .filter(({ forEach }) => Boolean(forEach) === hasForEach);
-      return programs.length > 0 ? [new Sort(graft, area, programs, target)] : [];
-    });
-  const multiMakers = makersOfSort(MultiMaker, true);
-  const makers = [...makersOfSort(Maker, false), ...multiMakers];
+        .filter(({ forEach }) => Boolean(forEach) === hasItems);
+      return programs.length > 0 ? [new Maker(graft, area, programs, target)] : [];
+    }),
+  );
+  const multiMakers = makers.filter(({ hasItems }) => hasItems);
   const discover = async (read: Reads) =>
     (await Promise.all(multiMakers.map((each) => each.discover(read)))).flat();
 
@@ -96,16 +94,27 @@ export function ruleFor(graft: Graft, footprint: Footprint, areas: { all: Area[]
     const rival = others.find(({ fields }) => !sameValue(fields, claim?.fields));
     if (rival)
       return { reject: `${claim?.parent} and ${rival.parent} would each create it, with different fields` };
-    if (!match && !claim)
-      return { ...releasing.want(live), fields: {}, orphaned: made.some(({ orphaned }) => orphaned) };
-    const own = match && match.missing === undefined ? await wishFor(graft, match, read) : undefined;
+    const matched = match && "scope" in match ? match : undefined;
+    if (!matched && !claim) {
+      const exception =
+        match && "exception" in match ? match.exception : made.find((each) => each.exception)?.exception;
+      return {
+        ...releasing.want(live),
+        fields: {},
+        exception,
+        orphaned: made.some(({ orphaned }) => orphaned),
+      };
+    }
+    const own = matched && (await wishFor(graft, matched, read));
     // A Secret's old value cannot be noted, so a key is refused only if this very Secret was read.
     const rereads = sameKind(live, SECRET)
-      ? [match, ...all].flatMap((each) => (each && each.missing === undefined ? each.pathsReadOf(live) : []))
+      ? [matched, ...all].flatMap((each) =>
+          each && each.missing === undefined ? each.pathsReadOf(live) : [],
+        )
       : undefined;
     // An object may be both adopted and matched.
     const fields = overlaid(claim?.fields ?? {}, own?.fields ?? {});
-    return { ...own, fields, rereads, creation: claim?.creation };
+    return { ...own, fields, rereads, creation: claim?.creation, warnings: ignoredOptOut(graft, live) };
   }
 
   const reads = matchers.flatMap(({ area }): readonly Path[] => area.reads ?? []);

@@ -1,11 +1,11 @@
 import { lazyMap, withDoubles } from "../../shared/cel/values.js";
-import { groupOf, type KubeObject } from "../../shared/kube/objects.js";
+import { groupOf, hasName, type KubeObject } from "../../shared/kube/objects.js";
 import { podPathOf } from "../../shared/kube/workloads.js";
 import { isNoteKey } from "../../shared/merge/note/note.js";
 import { type Path, valueAt } from "../../shared/merge/paths.js";
 import type { Schema } from "../../shared/merge/schema/schema.js";
-import type { InstanceContext } from "../../shared/rules/rule.js";
-import { type Fields, isFields } from "../../shared/support/json.js";
+import type { GraftContext } from "../../shared/rules/definition.js";
+import { type Fields, isRecord } from "../../shared/support/json.js";
 import { onceFor } from "../../shared/support/memo.js";
 import type { Program } from "./language/program.js";
 import { computed, type Scope } from "./language/text.js";
@@ -19,17 +19,26 @@ export const asVariable = onceFor((object: KubeObject) => {
     resourceVersion: _version,
     generation: _generation,
     managedFields: _fields,
+    name,
     ...metadata
   } = object.metadata;
   const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => !isNoteKey(key));
-  return { ...object, metadata: { labels: {}, ...metadata, annotations: Object.fromEntries(annotations) } };
+  return {
+    ...object,
+    metadata: {
+      labels: {},
+      ...(hasName(object) && { name }),
+      ...metadata,
+      annotations: Object.fromEntries(annotations),
+    },
+  };
 });
 
 /** As `asVariable`, with the schema's word on whether a whole number at the `reads` is a fraction. */
 export async function asTypedVariable(
   object: KubeObject,
   reads: Path[],
-  { schemaOf }: Pick<InstanceContext, "schemaOf">,
+  { schemaOf }: Pick<GraftContext, "schemaOf">,
 ) {
   // Only custom resources have fractions.
   const isCustom = groupOf(object.apiVersion).includes(".");
@@ -68,6 +77,6 @@ export function withItem(scope: Scope, item: unknown): Scope {
 const podOf = onceFor((object: KubeObject) => {
   const path = podPathOf(object);
   const pod = path && valueAt(asVariable(object), path);
-  if (!isFields(pod)) return undefined;
-  return { ...pod, metadata: { labels: {}, annotations: {}, ...(isFields(pod.metadata) && pod.metadata) } };
+  if (!isRecord(pod)) return undefined;
+  return { ...pod, metadata: { labels: {}, annotations: {}, ...(isRecord(pod.metadata) && pod.metadata) } };
 });

@@ -9,8 +9,9 @@ import {
   refTo,
 } from "../../../shared/kube/objects.js";
 import { readNote } from "../../../shared/merge/note/note.js";
+import type { Footprint } from "../../../shared/rules/definition.js";
 import { fewPaths } from "../../../shared/rules/footprints.js";
-import type { Creation, Footprint } from "../../../shared/rules/rule.js";
+import type { Creation, Reads } from "../../../shared/rules/rule.js";
 import { inScope } from "../../../shared/rules/scope.js";
 import { SpecError } from "../../../shared/support/errors.js";
 import type { Fields } from "../../../shared/support/json.js";
@@ -20,10 +21,11 @@ import { isNamespaced } from "../kinds.js";
 import { expectationOf } from "../language/fit.js";
 import type { CreationProgram } from "../language/program.js";
 import { pathsIn, renderFields, type Template } from "../language/template.js";
-import { literalIn } from "../language/text.js";
+import { evaluated, literalIn } from "../language/text.js";
 import type { Matched } from "../matcher.js";
+import { evaluating } from "../matcher.js";
 import { homeOf, inverseOf, nameFor } from "../naming.js";
-import { scopeFor } from "../variables.js";
+import { scopeFor, withItem } from "../variables.js";
 
 /** One parent's wish for a target. */
 export type Claim =
@@ -58,6 +60,35 @@ export function nameOfCreated(
   if (!isNamespaced(graft.served(program.kind))) return name ? { name } : undefined;
   const namespace = program.namespace ? nameFor(program.namespace, scope) : homeOf(parent);
   return name && namespace ? { namespace, name } : undefined;
+}
+
+const MOST_ITEMS = 5000;
+
+export type Made = { name: Name; program: CreationProgram; match: Matched };
+
+/** The names that a template gives, each with the scope in which its `item` is set. Throws a `SpecError`. */
+export async function madeBy(
+  graft: Graft,
+  program: CreationProgram,
+  match: Matched,
+  read: Reads,
+): Promise<Made[]> {
+  const { forEach } = program;
+  if (!forEach) {
+    const name = await read.inTurn(() => nameOfCreated(graft, program, match.object));
+    return name ? [{ name, program, match }] : [];
+  }
+  const items = await evaluating(read, () => evaluated(forEach, match.scope) ?? []);
+  if (!Array.isArray(items)) throw new SpecError(forEach.place, "must give a list");
+  if (items.length > MOST_ITEMS)
+    throw new SpecError(forEach.place, `gives over the limit of ${MOST_ITEMS} items`);
+  const made: Made[] = [];
+  for (const item of items) {
+    const scope = withItem(match.scope, item);
+    const name = await read.inTurn(() => nameOfCreated(graft, program, match.object, scope));
+    if (name) made.push({ name, program, match: { ...match, scope } });
+  }
+  return made;
 }
 
 /** What the template gives for a parent that matches. Inside `evaluating`. Throws a `SpecError`. */

@@ -1,16 +1,35 @@
+/** What one parent gives, by the targets' keys. It is `unsure` if it cannot say, for want of a source or for an error. */
+type Expansion = {
+  made: Map<string, Made[]>;
+  unsure?: { missing: string } | SpecError;
+  exception?: Exception;
+};
+
 /** What a Graft creates of one kind, for the matched objects of one area. Each of those is called a parent. */
 
-import { type KubeObject, keyOf, NAMESPACE, type Name, sameKind } from "../../../shared/kube/objects.js";
-import type { Reads, Source, Watch } from "../../../shared/rules/rule.js";
+import {
+  type KubeObject,
+  keyOf,
+  NAMESPACE,
+  type Name,
+  nameFromKey,
+  sameKind,
+} from "../../../shared/kube/objects.js";
+import type { Exception, Reads, Source, Watch } from "../../../shared/rules/rule.js";
 import { inScope } from "../../../shared/rules/scope.js";
+import { SpecError } from "../../../shared/support/errors.js";
 import { type Area, type Graft, isOurMaking, mayMatch, roughlyWithoutOurs } from "../graft.js";
 import { isNamespaced } from "../kinds.js";
 import type { CreationProgram } from "../language/program.js";
 import { evaluating, Matcher } from "../matcher.js";
 import { inverseOf } from "../naming.js";
-import { type Claim, claimBy, nameOfCreated, notedParentOf } from "./claims.js";
+import { type Claim, claimBy, type Made, madeBy, nameOfCreated, notedParentOf } from "./claims.js";
 
 export class Maker {
+  /** The templates have `forEach`. Their names may depend on sources, so only a look at every parent finds them. */
+  readonly hasItems: boolean;
+  /** The targets of a batch share their reads, and so what each parent gives under `forEach`. */
+  private readonly expansions = new WeakMap<KubeObject, Promise<Expansion>>();
   private readonly parents: Source;
   /** Where a target's name does not tell its parent, all that may be are read. */
   private readonly candidates?: Source;
@@ -26,17 +45,17 @@ export class Maker {
   ) {
     const { home: _, ...watch } = area;
     this.ways = programs.map((program) => this.wayBackFor(program));
-    this.parents = {
-      ...watch,
-      implies: (parent) => this.impliedBy(parent),
-      of: (child) =>
-        [
-          ...this.ways.flatMap((way) => way?.(child.metadata) ?? []),
-          notedParentOf(child, graft.manager, area) ?? [],
-        ].flat(),
-    };
+    this.hasItems = programs.some(({ forEach }) => forEach);
+    const of = (child: KubeObject) =>
+      [
+        ...this.ways.flatMap((way) => way?.(child.metadata) ?? []),
+        notedParentOf(child, graft.manager, area) ?? [],
+      ].flat();
+    this.parents = this.hasItems
+      ? { ...watch, selector: (!graft.reflexive && graft.spec.match.selector) || {} }
+      : { ...watch, of, implies: (parent) => this.impliedBy(parent) };
     this.matcher = new Matcher(graft, area, this.parents);
-    if (this.ways.every(Boolean)) return;
+    if (this.hasItems || this.ways.every(Boolean)) return;
     const isBeside =
       isNamespaced(area) && isNamespaced(target) && programs.every(({ namespace }) => !namespace);
     const namespaceOf = isBeside ? (child: KubeObject) => child.metadata.namespace : undefined;
@@ -48,8 +67,18 @@ export class Maker {
     return [this.parents, ...(this.candidates ? [this.candidates] : []), ...this.matcher.sources];
   }
 
+  async discover(read: Reads): Promise<Name[]> {
+    const keys: string[][] = [];
+    for (const parent of await read.all(this.parents))
+      keys.push([...(await this.expand(parent, read)).made.keys()]);
+    return keys.flat().map(nameFromKey);
+  }
+
   /** Throws a `SpecError`. `orphaned` says that what it was created for is gone. */
-  async claimsOn(child: KubeObject, read: Reads): Promise<{ claims: Claim[]; orphaned: boolean }> {
+  async claimsOn(
+    child: KubeObject,
+    read: Reads,
+  ): Promise<{ claims: Claim[]; orphaned: boolean; exception?: Exception }> {
     const [near, far = []] = await Promise.all([
       read.all(this.parents),
       this.candidates && read.all(this.candidates),
@@ -60,27 +89,49 @@ export class Maker {
       this.impliedBy(parent).some((name) => keyOf(name) === keyOf(child.metadata));
     // Working out a name may be costly. Each parent's names are then remembered.
     for (const parent of far) if (!this.named.has(parent)) await read.inTurn(() => this.impliedBy(parent));
-    const parents = [...near, ...far].filter((parent) => isNoted(parent) || namesIt(parent));
+    const parents = [...near, ...far].filter((parent) => this.hasItems || isNoted(parent) || namesIt(parent));
     const claims: Claim[] = [];
+    let exception: Exception | undefined;
     for (const parent of new Map(parents.map((each) => [keyOf(each.metadata), each])).values()) {
-      if (!read.isNew || !parent.metadata.deletionTimestamp)
-        claims.push(...(await this.claimsOf(parent, child, read)));
+      if (read.isNew && parent.metadata.deletionTimestamp) continue;
+      const { made, unsure, ...expansion } = await this.expand(parent, read);
+      exception ??= !this.hasItems || isNoted(parent) ? expansion.exception : undefined;
+      if (unsure && (!this.hasItems || isNoted(parent))) {
+        if (unsure instanceof SpecError) throw unsure;
+        claims.push(unsure);
+      }
+      for (const { program, match } of made.get(keyOf(child.metadata)) ?? [])
+        claims.push(await evaluating(read, () => claimBy(program, parent, match)));
     }
-    return {
-      claims,
-      orphaned:
-        noted !== undefined && !near.some((parent) => isNoted(parent) && !parent.metadata.deletionTimestamp),
-    };
+    const hasParent = near.some((parent) => isNoted(parent) && !parent.metadata.deletionTimestamp);
+    // Under `forEach` one parent may have thousands of objects, so the brake counts them even when that parent is gone.
+    return { claims, exception, orphaned: noted !== undefined && !hasParent && !this.hasItems };
   }
 
-  private async claimsOf(parent: KubeObject, child: KubeObject, read: Reads): Promise<Claim[]> {
+  private expand(parent: KubeObject, read: Reads): Promise<Expansion> {
+    const expansion =
+      this.expansions.get(parent) ??
+      this.expansionOf(parent, read).catch((error: unknown) => {
+        if (error instanceof SpecError) return { made: new Map(), unsure: error };
+        throw error;
+      });
+    if (this.hasItems) this.expansions.set(parent, expansion);
+    return expansion;
+  }
+
+  private async expansionOf(parent: KubeObject, read: Reads): Promise<Expansion> {
+    const made: Expansion["made"] = new Map();
     const match = await this.matcher.match(parent, read);
-    if (!match || match.missing !== undefined) return match ? [match] : [];
-    const programs = this.programs.filter((program) => {
-      const name = nameOfCreated(this.graft, program, match.object);
-      return name && keyOf(name) === keyOf(child.metadata);
-    });
-    return evaluating(read, () => programs.map((program) => claimBy(program, parent, match)));
+    if (!match || match.missing !== undefined) return { made, unsure: match };
+    if ("exception" in match) return { made, exception: match.exception };
+    for (const program of this.programs) {
+      for (const each of await madeBy(this.graft, program, match, read)) {
+        const key = keyOf(each.name);
+        const isParent = this.hasItems && sameKind(parent, this.target) && key === keyOf(parent.metadata);
+        if (inScope(this.target, each.name) && !isParent) made.set(key, [...(made.get(key) ?? []), each]);
+      }
+    }
+    return { made };
   }
 
   /** A name that cannot be worked out is reported for the parent itself. */

@@ -8,10 +8,13 @@ import { type Kind, SECRET, sameKind } from "../../../shared/kube/objects.js";
 import type { LabelSelector } from "../../../shared/kube/selectors.js";
 import { podPathOf, WORKLOADS } from "../../../shared/kube/workloads.js";
 import type { Path } from "../../../shared/merge/paths.js";
+import { unlessOff } from "../../../shared/rules/terms.js";
 import { SpecError } from "../../../shared/support/errors.js";
 import { checked } from "../../../shared/support/issues.js";
-import { type Fields, fieldOf, isFields } from "../../../shared/support/json.js";
+import { type Fields, fieldOf, isRecord } from "../../../shared/support/json.js";
 import { type Changes, checkedTemplate, type Reading, readChanges } from "./changes.js";
+import type { ExceptionProgram } from "./exceptions.js";
+import { readExceptions } from "./exceptions.js";
 import { type Expectation, expectationOf, type Place, TEXT } from "./fit.js";
 import { checkNaming, pathsReadWith } from "./reads.js";
 import { readPart, readSpec, type Spec, selectorSchema } from "./spec.js";
@@ -51,6 +54,7 @@ export type Program = {
   kinds: Kind[];
   when?: Hole;
   healthy?: Hole;
+  exceptions: ExceptionProgram[];
   variables: Map<string, Hole>;
   changes: Changes;
   /** Their paths start at the pod. */
@@ -65,6 +69,8 @@ export type Program = {
   whenReadsSources: boolean;
   /** A Secret is among its sources or kinds. */
   secret: boolean;
+  /** What it changes in a matched object, or whether it does, depends on a Secret's data. */
+  changesBySecret: boolean;
 };
 
 type Expected = (kind: Kind) => Expectation | undefined;
@@ -135,7 +141,7 @@ function programOf(spec: Spec, expected: Expected): Program {
   for (const hole of namingHoles) checkNaming(hole, readsOf(hole), kinds);
   checkFitsTogether(spec, kinds);
   // It is no input of the rules, so it has a reader of its own.
-  const health = spec.rollout?.healthy;
+  const health = unlessOff(spec.rollout)?.healthy;
   const healthy =
     health === undefined
       ? undefined
@@ -145,6 +151,7 @@ function programOf(spec: Spec, expected: Expected): Program {
     kinds,
     when,
     healthy,
+    exceptions: readExceptions(spec, kinds),
     variables,
     changes,
     podChanges,
@@ -153,11 +160,26 @@ function programOf(spec: Spec, expected: Expected): Program {
     doubts,
     holes: reader.holes,
     reads: reader.holes.flatMap(readsOf).map(({ path }) => path),
+    changesBySecret: reader.holes
+      .filter(({ place }) => place[1] !== "create" && place[1] !== "variables")
+      .some((hole) => readsOf(hole).some(({ path }) => isSecretData(path, sources))),
     whenReadsSources: when ? readsOf(when).some(({ path }) => path[0] === "sources") : false,
     secret: [...kinds, ...[...sources, ...creations].map(({ kind }) => kind)].some((kind) =>
       sameKind(kind, SECRET),
     ),
   };
+}
+
+/** All of a Secret counts as its data but its identity, its type and its labels. An annotation may repeat the data. */
+function isSecretData([variable, key, ...path]: readonly string[], sources: SourceProgram[]): boolean {
+  const isOfSecret = sources.some(
+    (source) => sameKind(source.kind, SECRET) && (key ?? source.key) === source.key,
+  );
+  return (
+    variable === "sources" &&
+    isOfSecret &&
+    !/^(type|metadata,(name|namespace|uid|labels))(,|$)/.test(path.join())
+  );
 }
 
 function kindsIn({ match: { kinds, workloads } }: Spec): Kind[] {
@@ -175,7 +197,7 @@ function checkFitsTogether(spec: Spec, kinds: Kind[]): void {
       `is for workloads, and kubegraft does not know where a ${podless.kind} keeps a pod; give the whole path under spec`,
       "key",
     );
-  if (spec.rollout?.healthy !== undefined && kinds.every(rollsPods))
+  if (unlessOff(spec.rollout)?.healthy !== undefined && kinds.every(rollsPods))
     throw new SpecError(
       ["spec", "rollout", "healthy"],
       "is for other kinds; a Deployment, a StatefulSet or a DaemonSet is judged as kubectl rollout status does",
@@ -251,7 +273,7 @@ function readSource(key: string, given: GivenSource, reader: TextReader): Source
 function readIdentity(template: Fields, index: number, reader: TextReader) {
   const place = ["spec", "create", index, "template"];
   const { apiVersion: version, kind, metadata, ...content } = template;
-  const { name, namespace, ...rest } = isFields(metadata) ? metadata : {};
+  const { name, namespace, ...rest } = isRecord(metadata) ? metadata : {};
   const literal = (key: string, schema: typeof kindName) => {
     const result = checked(schema, fieldOf(template, key));
     if (result.ok) return result.data;

@@ -6,6 +6,7 @@ import { apiVersion, kindName, resourceName } from "../../../shared/kube/names.j
 import { labelSelector } from "../../../shared/kube/selectors.js";
 import { WORKLOADS } from "../../../shared/kube/workloads.js";
 import { ROLLOUT_KEYS, timeoutAllowsSoak } from "../../../shared/rules/pacing.js";
+import { orOff, TERM_KEYS } from "../../../shared/rules/terms.js";
 import { SpecError } from "../../../shared/support/errors.js";
 import { checked } from "../../../shared/support/issues.js";
 import { didYouMean } from "../../../shared/support/suggest.js";
@@ -72,6 +73,15 @@ const nameGlob = z
 
 const WORKLOAD_NAMES = Object.keys(WORKLOADS);
 
+const namespaces = mapOf({
+  names: maybe(
+    "Only namespaces with one of these names. * is any run of characters.",
+    oneTo(100, namespaceGlob),
+  ),
+  exclude: maybe("No namespace with one of these names.", upTo(100, namespaceGlob)),
+  selector: maybe("Only namespaces with these labels.", selectorSchema),
+});
+
 const match = mapOf({
   kinds: maybe("The kinds of the objects to match.", oneTo(10, mapOf(kind))),
   workloads: maybe(
@@ -86,17 +96,30 @@ const match = mapOf({
   selector: maybe("Only objects with these labels.", selectorSchema),
   namespaces: maybe(
     "Where to look; {} is everywhere. Without it, a namespaced kind matches only in the Graft's own namespace.",
-    mapOf({
-      names: maybe(
-        "Only namespaces with one of these names. * is any run of characters.",
-        oneTo(100, namespaceGlob),
-      ),
-      exclude: maybe("No namespace with one of these names.", upTo(100, namespaceGlob)),
-      selector: maybe("Only namespaces with these labels.", selectorSchema),
-    }),
+    namespaces,
   ),
   when: maybe("Only objects for which this CEL expression is true.", z.string()),
 });
+
+const exception = mapOf({
+  namespaces: maybe("Only objects in these namespaces.", namespaces),
+  names: maybe("Only objects with one of these names. * is any run of characters.", oneTo(100, nameGlob)),
+  selector: maybe("Only objects with these labels.", selectorSchema),
+  containers: maybe("Leave out only the containers of these names.", oneTo(100, nameGlob)),
+  until: maybe(
+    "When it expires: a date such as 2027-03-01, or a time. It is in UTC unless it names a zone.",
+    z.string(),
+  ),
+  reason: help(
+    "Why these objects are left out.",
+    z.string().check(z.regex(/\S/, "must say why"), z.maxLength(500)),
+  ),
+}).check(
+  z.refine(
+    ({ namespaces, names, selector, containers }) => Boolean(namespaces ?? names ?? selector ?? containers),
+    "needs some of namespaces, names, selector and containers",
+  ),
+);
 
 const source = mapOf({
   ...kind,
@@ -163,39 +186,27 @@ const changes = {
 
 export const TERMS = {
   rollout: maybe(
-    "Paces the writes that restart pods, and halts them when a workload fails. Without it, they go at once.",
-    mapOf({
-      ...ROLLOUT_KEYS,
-      first: maybe("No other target is changed until all with these labels are proven.", selectorSchema),
-      healthy: maybe(
-        "For kinds other than workloads: a CEL expression over object. With it, every change to an existing target is paced.",
-        z.string(),
-      ),
-    }).check(timeoutAllowsSoak),
-  ),
-  at: maybe(
-    "both also changes objects as they are written, and admission only does that. The default is reconcile.",
-    z.enum(["reconcile", "both", "admission"]),
-  ),
-  mode: maybe(
-    "observe writes nothing, and release takes all back. The default is enforce.",
-    z.enum(["enforce", "observe", "release"]),
-  ),
-  onConflict: maybe(
-    "yield leaves a value that another manager holds. The default is force.",
-    z.enum(["force", "yield"]),
-  ),
-  onRelease: maybe(
-    "Whether what we displaced comes back. The default is restore.",
-    z.enum(["remove", "restore"]),
-  ),
-  maxRemovals: maybe(
-    "How many targets may lose something in ten minutes before the rest wait for approval, or unlimited. The default is 20.",
-    z.union(
-      [z.int().check(z.minimum(0), z.maximum(10_000)), z.literal("unlimited")],
-      "must be a whole number from 0 to 10000, or unlimited",
+    "Paces the writes that restart pods, and halts them when a workload fails. With false, they go at once.",
+    orOff(
+      mapOf({
+        ...ROLLOUT_KEYS,
+        first: maybe("No other target is changed until all with these labels are proven.", selectorSchema),
+        healthy: maybe(
+          "For kinds other than workloads: a CEL expression over object. With it, every change to an existing target is paced.",
+          z.string(),
+        ),
+      }).check(timeoutAllowsSoak),
     ),
   ),
+  at: maybe(
+    "both also changes objects as they are written, and admission only does that. The default is both for a kind that the webhook sees, and otherwise reconcile.",
+    z.enum(["reconcile", "both", "admission"]),
+  ),
+  allowOptOut: maybe(
+    "With false, the annotations kubegraft.dev/except and kubegraft.dev/paused on a target are ignored. The default is true.",
+    z.boolean(),
+  ),
+  ...TERM_KEYS,
 };
 
 const sourceName = z
@@ -204,6 +215,7 @@ const sourceName = z
 
 export const graftSpec = mapOf({
   match: help("The objects that the Graft is about. Each is `object` in expressions.", match),
+  except: maybe("Matched objects to leave out, each with a reason.", upTo(200, exception)),
   sources: maybe(
     "Other objects to read. Each is sources.NAME in expressions.",
     z

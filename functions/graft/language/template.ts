@@ -1,8 +1,10 @@
 /** Fields with expressions in them: `set`, `defaults`, `add`, and what is created. */
+
 import { EMPTY_MAP, type Path } from "../../../shared/merge/paths.js";
+import { asFrame } from "../../../shared/merge/schema/leaves.js";
 import { SpecError } from "../../../shared/support/errors.js";
 import { MIB } from "../../../shared/support/files.js";
-import { type Fields, fieldOf, isEmptyMap, isFields, isInexact } from "../../../shared/support/json.js";
+import { type Fields, fieldOf, isEmptyMap, isInexact, isRecord } from "../../../shared/support/json.js";
 import { assertFits, type Expectation, type Place, typeOfValue } from "./fit.js";
 import { aloneIn, literalIn, renderText, type Scope, type Text, type TextReader } from "./text.js";
 
@@ -29,7 +31,7 @@ export function readTemplate(
     readTemplate(child, [...place, step], reader, read);
   if (Array.isArray(given))
     return { is: "list", place, items: given.map((item, index) => under(index, item)) };
-  if (isFields(given)) {
+  if (isRecord(given)) {
     const entries = Object.entries(given).map(([key, child]): [string | Text, Template] => {
       const text = reader.text(key, [...place, key]);
       return [literalIn(text) ?? text, under(key, child)];
@@ -96,7 +98,7 @@ export function renderFields(template: Template, expected: Expectation, scope: S
     assertFits(typeOfValue(counted(value, part)), fit, part.place);
     if (Array.isArray(value))
       return value.map((item, index) => computed(item, part, fit?.item, [...at, index]));
-    if (!isFields(value)) return value;
+    if (!isRecord(value)) return value;
     const entries = Object.entries(value)
       .map(([key, child]) => [measured(key), computed(child, part, fit?.under?.(key), [...at, key])])
       .filter(([, child]) => child !== undefined);
@@ -145,7 +147,9 @@ export function renderFields(template: Template, expected: Expectation, scope: S
     if (over && name === "*") {
       return list.flatMap((each) => {
         const value = render(item, fit, each);
-        return isFields(value) && fieldOf(each, "name") ? [{ ...value, name: fieldOf(each, "name") }] : [];
+        return isRecord(value) && fieldOf(each, "name")
+          ? [asFrame({ ...value, name: fieldOf(each, "name") })]
+          : [];
       });
     }
     const value = render(
@@ -157,5 +161,15 @@ export function renderFields(template: Template, expected: Expectation, scope: S
   }
 
   const fields = render(template, expected, over);
-  return isFields(fields) && !isEmptyMap(fields) ? fields : {};
+  return isRecord(fields) && !isEmptyMap(fields) ? fields : {};
+}
+
+/** Whether it has a list item named `*`. */
+export function namesEachItem(template: Template | undefined): boolean {
+  if (template?.is === "map") return template.entries.some(([, child]) => namesEachItem(child));
+  const isStar = (name: Template | undefined) => name?.is === "literal" && name.value === "*";
+  return (
+    template?.is === "list" &&
+    template.items.some((item) => isStar(entryOf(item, "name")) || namesEachItem(item))
+  );
 }
