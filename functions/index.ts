@@ -1,5 +1,5 @@
 import type { AdmissionDefinition } from "../shared/rules/admission.js";
-import type { FunctionDefinition } from "../shared/rules/rule.js";
+import type { FunctionDefinition } from "../shared/rules/definition.js";
 import { InputError } from "../shared/support/errors.js";
 import { graft } from "./graft/index.js";
 import { graftAdmit } from "./graft-admit/index.js";
@@ -29,10 +29,7 @@ export const ADMISSIONS: readonly AdmissionDefinition[] = [tlsInject, graftAdmit
 
 /** The built-in functions, then a user's own. A name is also a section and an identity, so none may repeat. */
 export function withFunctions(own: readonly FunctionDefinition[]): FunctionDefinition[] {
-  // A user's function may have had one of these names before the built-in did.
-  const isReplaced = (builtIn: FunctionDefinition) =>
-    [reload.name, reflect.name].includes(builtIn.name) && own.some(({ name }) => name === builtIn.name);
-  const all = [...new Set([...FUNCTIONS.filter((each) => !isReplaced(each)), ...own])];
+  const all = [...new Set([...FUNCTIONS, ...own])];
   const names = ["bridge", ...[...ADMISSIONS, ...all].map(({ name }) => name)];
   const taken = names.find((name, index) => names.indexOf(name) < index);
   if (taken) throw new InputError(`the function name ${taken} is taken; choose another`);

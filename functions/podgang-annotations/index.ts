@@ -3,11 +3,12 @@ import { ANNOTATIONS, LABELS, objectName } from "../../shared/kube/metadata-keys
 import { keyGlobs, mirrored } from "../../shared/kube/mirror.js";
 import type { Kind } from "../../shared/kube/objects.js";
 import { ownedPaths } from "../../shared/merge/ownership/ownership.js";
+import type { Path } from "../../shared/merge/paths.js";
+import { defineFunction } from "../../shared/rules/definition.js";
 import { OWNER_REFERENCES, parentSource, readParent } from "../../shared/rules/parents.js";
-import { defineFunction, defineRule } from "../../shared/rules/rule.js";
+import { defineRule } from "../../shared/rules/rule.js";
 import { sameValue } from "../../shared/support/json.js";
 import type { PodCliqueSetV1Alpha1, PodGangV1Alpha1 } from "./kinds.generated.js";
-import { GANG_TOPOLOGY, isConstrained, SET_TOPOLOGY, topologyNameOf } from "./topology.js";
 
 const POD_CLIQUE_SET: Kind<PodCliqueSetV1Alpha1> = {
   apiVersion: "grove.io/v1alpha1",
@@ -73,3 +74,26 @@ export const podgangAnnotations = defineFunction({
     ];
   },
 });
+
+const constraintsAt = (...places: Path[]): Path[] =>
+  places.map((place) => ["spec", ...place, "topologyConstraint"]);
+
+export const SET_TOPOLOGY = constraintsAt(
+  ["template"],
+  ["template", "podCliqueScalingGroups", "*"],
+  ["template", "cliques", "*"],
+);
+export const GANG_TOPOLOGY = constraintsAt([], ["podgroups", "*"], ["topologyConstraintGroupConfigs", "*"]);
+
+/** The first name in the set's template, then its scaling groups, then its cliques. */
+export function topologyNameOf({ spec }: Pick<PodCliqueSetV1Alpha1, "spec">): string | undefined {
+  const template = spec?.template;
+  return [template, ...(template?.podCliqueScalingGroups ?? []), ...(template?.cliques ?? [])]
+    .map((part) => part?.topologyConstraint?.topologyName)
+    .find(Boolean);
+}
+
+export function isConstrained({ spec }: Pick<PodGangV1Alpha1, "spec">): boolean {
+  const parts = [spec, ...(spec?.podgroups ?? []), ...(spec?.topologyConstraintGroupConfigs ?? [])];
+  return parts.some((part) => part?.topologyConstraint !== undefined);
+}

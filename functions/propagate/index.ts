@@ -4,8 +4,9 @@ import { keyGlobs, mirrored } from "../../shared/kube/mirror.js";
 import { apiVersion, kindName, resourceName } from "../../shared/kube/names.js";
 import { NAMESPACE, sameKind } from "../../shared/kube/objects.js";
 import { labelSelector } from "../../shared/kube/selectors.js";
+import { defineFunction } from "../../shared/rules/definition.js";
 import { OWNER_REFERENCES, parentSource, readParent } from "../../shared/rules/parents.js";
-import { defineFunction, defineRule, type Rule } from "../../shared/rules/rule.js";
+import { defineRule, type Rule } from "../../shared/rules/rule.js";
 import { controllersOf, sparingSelectors } from "./selected-labels.js";
 
 const kind = z.object({ apiVersion, kind: kindName, resource: z.optional(resourceName) });

@@ -1,4 +1,3 @@
-import { hasStatus } from "../../shared/kube/errors.js";
 import { LABELS } from "../../shared/kube/metadata-keys.js";
 import { controllerOf, type Kind, type KubeObject, sameKind } from "../../shared/kube/objects.js";
 import { keysReadBy, type LabelSelector } from "../../shared/kube/selectors.js";
@@ -71,10 +70,7 @@ async function keysSelectedBy(
   read: Read,
 ): Promise<string[]> {
   const source = controllers.find((each) => controllerOf(child, each));
-  const controller = await (source && readParent(source, child, read))?.catch((error: unknown) => {
-    // Roles from before this was read still work.
-    if (!hasStatus(error, 403)) throw error;
-  });
+  const controller = source && (await readParent(source, child, read));
   const selector = controller?.spec?.selector ?? {};
   // A ReplicationController's selector is a plain map of labels.
   return source?.kind === "ReplicationController" ? Object.keys(selector) : keysReadBy(selector);

@@ -108,7 +108,10 @@ function selectorIn(text: string): LabelSelector {
   }
 }
 
-/** Helm keeps each release in a Secret of such a type. */
-export function isHelms(source: KubeObject): boolean {
-  return String(fieldOf(source, "type")).startsWith("helm.sh");
+/** What the Secret is, if its type is never copied. A copy of a token would be a credential of the namespace that it lands in. */
+export function forbiddenSort(source: KubeObject): string | undefined {
+  const type = String(fieldOf(source, "type"));
+  if (type.startsWith("helm.sh")) return "one of Helm's own Secrets";
+  if (type === "bootstrap.kubernetes.io/token") return "a bootstrap token";
+  return type === "kubernetes.io/service-account-token" ? "a service account's token" : undefined;
 }

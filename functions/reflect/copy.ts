@@ -1,9 +1,10 @@
-import { type KubeObject, keyOf } from "../../shared/kube/objects.js";
-import { appliedTree, subtreeAt } from "../../shared/merge/ownership/ownership.js";
+import { describe, type KubeObject, keyOf, refTo } from "../../shared/kube/objects.js";
+import { keysAppliedByOthers } from "../../shared/merge/ownership/applied-data.js";
+import { appliedTree, isApplyOf, subtreeAt } from "../../shared/merge/ownership/ownership.js";
 import { valueAt } from "../../shared/merge/paths.js";
 import type { Wish } from "../../shared/rules/rule.js";
 import { fieldOf } from "../../shared/support/json.js";
-import { originOf, REFLECTOR } from "./annotations.js";
+import { isAutomatic, originOf, REFLECTOR } from "./annotations.js";
 
 const PARTS = ["data", "binaryData"];
 
@@ -29,6 +30,8 @@ export function copyWish(
   // A Secret's type cannot change, so one that we have applied must stay in each apply.
   const typed = copy.metadata.uid ? subtreeAt(appliedTree(copy, manager), ["type"]) && copy : source;
   return {
+    onRelease: "remove",
+    causes: [describe(refTo(source, source.metadata))],
     fields: {
       metadata: {
         annotations: Object.fromEntries(
@@ -44,4 +47,18 @@ export function copyWish(
         .map((key) => [part, key]),
     ),
   };
+}
+
+/**
+ * Another manager that has applied data of its own to the copy. The manifest of a mirror may hold placeholders, so there
+ * an apply counts only once we have filled the mirror.
+ */
+export function applierOf(copy: KubeObject, manager: string): string | undefined {
+  const filled = copy.metadata.managedFields?.find((entry) => isApplyOf(entry, manager));
+  if (!isAutomatic(copy) && !filled) return undefined;
+  return keysAppliedByOthers(copy, manager).find(({ entry: { time = "" }, path, isOwned }) => {
+    if (isAutomatic(copy)) return valueAt(copy, path) !== undefined;
+    const isSince = isOwned ? !subtreeAt(filled?.fieldsV1, path) : time > (filled?.time ?? "");
+    return isSince && Boolean(valueAt(copy, path));
+  })?.entry.manager;
 }

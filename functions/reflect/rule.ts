@@ -22,22 +22,28 @@ import {
 } from "../../shared/rules/rule.js";
 import {
   COPY_PATHS,
+  forbiddenSort,
   isAutomatic,
   isCopy,
-  isHelms,
   originOf,
   permissionOf,
   REFLECTOR,
   SOURCE_PATHS,
 } from "./annotations.js";
-import { copyWish, DATA_PATHS } from "./copy.js";
+import { applierOf, copyWish, DATA_PATHS } from "./copy.js";
 
 const NOTHING = { fields: {}, unmatched: true };
+const LEFT_OUT = {
+  keep: "the settings leave out its namespace, or that of its source",
+  warnings: [
+    "it keeps its data, and is no longer updated; delete it if its namespace must not have that data",
+  ],
+};
 
 /** To release a copy's fields would empty it, so a copy that we no longer look after is always kept as it is. */
 export function reflectRule(
   kind: Kind,
-  { from, to }: { from: NamespaceChoice; to: NamespaceChoice },
+  { from, mayReceive }: { from: NamespaceChoice; mayReceive: Spread["into"] },
   manager: string,
 ): Rule {
   const mayBeSource = (object: KubeObject) => mayBeChosen(from, object.metadata.namespace) && !isCopy(object);
@@ -48,7 +54,7 @@ export function reflectRule(
     return (
       fills && {
         name: source.metadata.name,
-        into: (namespace) => isChosenNamespace(to, namespace) && fills(namespace),
+        into: (namespace) => mayReceive(namespace) && fills(namespace),
       }
     );
   }
@@ -85,7 +91,7 @@ export function reflectRule(
     const age = ({ metadata }: KubeObject) => Date.parse(metadata.creationTimestamp ?? "");
     for (const { metadata } of rivals.sort((a, b) => age(a) - age(b))) {
       const source = (await isFromChosen(metadata, read)) ? await read(whole, metadata) : undefined;
-      if (source && !isHelms(source) && spreadOf(source)?.into(home)) return source;
+      if (source && !forbiddenSort(source) && spreadOf(source)?.into(home)) return source;
     }
     return undefined;
   }
@@ -93,14 +99,13 @@ export function reflectRule(
   async function wantOfCopy(copy: KubeObject, home: ObjectMeta, read: Reads): Promise<Want> {
     const origin = originOf(copy);
     if (!origin) return { reject: `its annotation ${REFLECTOR}reflects must be namespace/name` };
-    if (!isChosenNamespace(to, home) || !(await isFromChosen(origin, read)))
+    const applier = applierOf(copy, manager);
+    if (applier)
       return {
-        keep: "the settings leave out its namespace, or that of its source",
-        warnings: [
-          "it keeps its data, and is no longer updated; delete it if its namespace must not have that data",
-        ],
+        reject: `${applier} has applied data of its own to it, so it is left alone; to keep it as yours, remove its annotation ${REFLECTOR}reflects`,
       };
-
+    const isChosen = mayReceive(home) && (await isFromChosen(origin, read));
+    if (!isChosen && !hasTrace(copy, manager)) return LEFT_OUT;
     const source = await read(whole, origin);
     const permission = source && permissionOf(source);
     const left = (why: string) => ({
@@ -108,13 +113,13 @@ export function reflectRule(
       warnings: ["it is left as it is"],
     });
     if (source && isCopy(source)) return left("is a copy itself");
-    if (source && isHelms(source)) return left("is one of Helm's own Secrets");
+    if (source && forbiddenSort(source)) return left(`is ${forbiddenSort(source)}`);
     if (permission?.fault !== undefined) return left("has an annotation that cannot be read");
     const automatic = isAutomatic(copy);
     if (source && (automatic ? permission?.fills : permission?.allows)?.(home))
-      return copyWish(copy, source, { isAutomatic: automatic, manager });
+      return isChosen ? copyWish(copy, source, { isAutomatic: automatic, manager }) : LEFT_OUT;
     return automatic
-      ? { fields: {}, unwanted: true }
+      ? { fields: {}, unwanted: true, causes: [describe(refTo(kind, origin))] }
       : left(source ? "does not allow its namespace" : "does not exist");
   }
 

@@ -26,6 +26,12 @@ function keysFor(kind: SourceKind) {
   };
 }
 
+export const PAUSED_AT = `deployment.${DOMAIN}/paused-at`;
+const [IGNORE, MATCH] = [`${DOMAIN}/ignore`, `${DOMAIN}/match`];
+
+/** The annotation that is read in place of each usual one. */
+export type Renamed = Partial<Record<string, string>>;
+
 export const WORKLOAD_KEYS = [
   AUTO,
   SEARCH,
@@ -33,6 +39,8 @@ export const WORKLOAD_KEYS = [
   ...Object.values(keysFor("ConfigMap")),
   ...Object.values(keysFor("Secret")),
 ];
+
+export const RENAMEABLE = [...WORKLOAD_KEYS, IGNORE, MATCH, PAUSED_AT];
 
 export const isGoTrue = (text = "") => /^(1|t|T|true|TRUE|True)$/.test(text);
 
@@ -51,24 +59,30 @@ export type Interest = {
 };
 
 /** It compiles no pattern until `restartsFor` needs one. */
-export function interestOf(workload: KubeObject, kind: SourceKind, all: boolean): Interest {
+export function interestOf(
+  workload: KubeObject,
+  kind: SourceKind,
+  all: boolean,
+  renamed: Renamed = {},
+): Interest {
+  const named = (key: string) => renamed[key] ?? key;
   const keys = keysFor(kind);
   const own = workload.metadata.annotations ?? {};
-  const counting = [AUTO, SEARCH, keys.auto, keys.reload].some((key) => key in own)
+  const counting = [AUTO, SEARCH, keys.auto, keys.reload].some((key) => named(key) in own)
     ? own
     : valueAt(workload, [...TEMPLATE, ...ANNOTATIONS]);
-  const said = (key: string) => String(fieldOf(counting, key) ?? "");
+  const said = (key: string) => String(fieldOf(counting, named(key)) ?? "");
 
   const autos = [said(AUTO), said(keys.auto)];
   const isAuto = autos.some(isGoTrue) || (all && autos.join("") === "");
   const used = isAuto || said(SEARCH) === "true" ? usedBy(workload, kind) : [];
-  const [listed, excluded] = [listIn(said(keys.reload)), new Set(listIn(own[keys.exclude]))];
+  const [listed, excluded] = [listIn(said(keys.reload)), new Set(listIn(own[named(keys.exclude)]))];
 
   function isListed(name: string): boolean {
     try {
       return patternsIn(said(keys.reload))(name);
     } catch (cause) {
-      throw new InputError(`its annotation ${keys.reload} ${messageOf(cause)}`, { cause });
+      throw new InputError(`its annotation ${named(keys.reload)} ${messageOf(cause)}`, { cause });
     }
   }
 
@@ -79,10 +93,9 @@ export function interestOf(workload: KubeObject, kind: SourceKind, all: boolean)
     hasPatterns: !listed.every(isPlainName),
     restartsFor(name, annotations) {
       const isNamed = isListed(name);
-      if (excluded.has(name) || annotations?.[`${DOMAIN}/ignore`] === "true") return false;
+      if (excluded.has(name) || annotations?.[named(IGNORE)] === "true") return false;
       return (
-        isNamed ||
-        (used.includes(name) && (isAuto || !annotations || annotations[`${DOMAIN}/match`] === "true"))
+        isNamed || (used.includes(name) && (isAuto || !annotations || annotations[named(MATCH)] === "true"))
       );
     },
   };
@@ -116,10 +129,17 @@ function usedBy(workload: KubeObject, kind: SourceKind): string[] {
 }
 
 /** In milliseconds. Throws an `InputError` if it is no duration. */
-export function pausePeriodOf({ kind, metadata }: KubeObject): number {
-  const text = kind === "Deployment" ? metadata.annotations?.[PAUSE_PERIOD] : undefined;
+export function pausePeriodOf({ kind, metadata }: KubeObject, renamed: Renamed): number {
+  const key = renamed[PAUSE_PERIOD] ?? PAUSE_PERIOD;
+  const text = kind === "Deployment" ? metadata.annotations?.[key] : undefined;
   const period = durationIn(text || "0");
   if (period === undefined)
-    throw new InputError(`its annotation ${PAUSE_PERIOD} must be a duration, such as 5m or 1h30m`);
+    throw new InputError(`its annotation ${key} must be a duration, such as 5m or 1h30m`);
   return period;
+}
+
+/** Reloader resumes such a Deployment itself, but not if it is uninstalled first. */
+export function isPausedByReloader(workload: KubeObject, renamed: Renamed): boolean {
+  const pausedAt = workload.metadata.annotations?.[renamed[PAUSED_AT] ?? PAUSED_AT];
+  return Boolean(pausedAt && valueAt(workload, ["spec", "paused"]));
 }

@@ -1,5 +1,6 @@
 import { ARGO_ROLLOUT, WORKLOADS } from "../../shared/kube/workloads.js";
-import { defineFunction } from "../../shared/rules/rule.js";
+import { defineFunction } from "../../shared/rules/definition.js";
+import { namedInFull } from "../../shared/rules/namespace-choice.js";
 import { reloadRule } from "./rule.js";
 import { reloadSettings } from "./settings.js";
 
@@ -14,7 +15,8 @@ export const RELOADED_KINDS = [
 export const reload = defineFunction({
   name: "reload",
   settings: reloadSettings,
-  terms: { rollout: {} },
+  namedNamespaces: ({ namespaces }) => namedInFull(namespaces),
+  hashesSecrets: true,
   rules: (settings, { fieldManager }) =>
     RELOADED_KINDS.map((kind) => reloadRule(kind, settings, fieldManager)),
 });

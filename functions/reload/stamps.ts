@@ -7,7 +7,7 @@ import { TEMPLATE } from "../../shared/merge/note/rollbacks.js";
 import { appliedTree, subtreeAt } from "../../shared/merge/ownership/ownership.js";
 import { itemWithKeys, valueAt, valuesAt, withValue } from "../../shared/merge/paths.js";
 import { shortHash } from "../../shared/support/display.js";
-import { type Fields, fieldOf, isFields } from "../../shared/support/json.js";
+import { type Fields, fieldOf, isRecord, sameValue } from "../../shared/support/json.js";
 import { onceFor } from "../../shared/support/memo.js";
 import { usesOf } from "./annotations.js";
 
@@ -65,16 +65,26 @@ function containerFor(workload: KubeObject, { kind, metadata: { name } }: KubeOb
   return (user?.list === "containers" ? user : uses[0])?.name ?? "";
 }
 
-/** The stamps that are ours and still in place. */
-export function stampsKept(workload: KubeObject, manager: string): Stamps {
-  const ours = appliedTree(workload, manager);
-  const variables = valuesAt(workload, [...CONTAINERS, "*"]).flatMap((container) =>
+function variablesOf(workload: KubeObject): Variable[] {
+  return valuesAt(workload, [...CONTAINERS, "*"]).flatMap((container) =>
     valuesAt(container, ["env", "*"]).map((each) => ({
       container: String(fieldOf(container, "name")),
       name: String(fieldOf(each, "name")),
       value: fieldOf(each, "value"),
     })),
   );
+}
+
+/** Whether the template has Reloader's variable for the source as it is now, from another writer. */
+export function isStampedByAnother(workload: KubeObject, source: Data, kept: Stamps): boolean {
+  const isCurrent = ({ name, value }: Variable) =>
+    name === variableFor(source) && value === digestOfData(source);
+  return variablesOf(workload).some(isCurrent) && !kept.variables.some(isCurrent);
+}
+
+/** The stamps that are ours and still in place. */
+export function stampsKept(workload: KubeObject, manager: string): Stamps {
+  const ours = appliedTree(workload, manager);
   const isOurs = ({ container, name }: Variable) =>
     subtreeAt(ours, [
       ...CONTAINERS,
@@ -85,14 +95,15 @@ export function stampsKept(workload: KubeObject, manager: string): Stamps {
     ]);
   return {
     annotation: subtreeAt(ours, STAMP) && valueAt(workload, STAMP),
-    variables: variables.filter(isOurs),
+    variables: variablesOf(workload).filter(isOurs),
   };
 }
 
+/** `hashes` are those of the changed sources, as the record has them. */
 export function stamped(
   kept: Stamps,
   workload: KubeObject,
-  changed: Data[],
+  { changed, hashes }: { changed: Data[]; hashes: string[] },
   style: "annotation" | "stakater",
 ): Stamps {
   if (style === "stakater") {
@@ -101,10 +112,12 @@ export function stamped(
       name: variableFor(source),
       value: digestOfData(source),
     }));
-    return { ...kept, variables: [...kept.variables, ...fresh] };
+    // Data that returns to the value of the last restart gives the same variable, which would restart nothing.
+    const isThere = (variable: Variable) => variablesOf(workload).some((each) => sameValue(each, variable));
+    if (!fresh.every(isThere)) return { ...kept, variables: [...kept.variables, ...fresh] };
   }
   // It follows from the last stamp too, so that data which returns to an earlier value still restarts.
-  const facts = [workload.metadata.uid, valueAt(workload, STAMP), changed.map(digestOfData)];
+  const facts = [workload.metadata.uid, valueAt(workload, STAMP), hashes];
   return { ...kept, annotation: shortHash(JSON.stringify(facts)) };
 }
 
@@ -114,7 +127,7 @@ export function templateHashOf(workload: KubeObject, style: "annotation" | "stak
   const text = JSON.stringify(valueAt(workload, TEMPLATE), (key, value) => {
     if (key === "env" && Array.isArray(value))
       return value.every(isStamp) ? undefined : value.filter((item) => !isStamp(item));
-    if (key !== "annotations" || !isFields(value)) return value;
+    if (key !== "annotations" || !isRecord(value)) return value;
     const others = Object.entries(value).filter(([name]) => name !== STAMP.at(-1));
     return others.length > 0 ? others : undefined;
   });

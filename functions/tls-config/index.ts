@@ -1,6 +1,7 @@
-import { defineFunction } from "../../shared/rules/rule.js";
+import { defineFunction } from "../../shared/rules/definition.js";
+import { namedInFull } from "../../shared/rules/namespace-choice.js";
 import { copyPlacesOf } from "../../shared/trust/copy.js";
-import { bundlesIn, placeOfBundle, trustSettings } from "../../shared/trust/settings.js";
+import { bundlesIn, trustSettings } from "../../shared/trust/settings.js";
 import { caBundleRules } from "./ca-bundle-rules.js";
 import { copyRule } from "./copy-rule.js";
 import { faultsAmong } from "./faults.js";
@@ -13,20 +14,17 @@ export const tlsConfig = defineFunction({
   name: "tls-config",
   settings: trustSettings,
   faults: (section, { settingsMap }) => faultsAmong(bundlesIn(section), settingsMap),
-  *doubts(section) {
-    const problem =
-      "has no publicRoots among the sources, so its variables cut a program off from public sites";
-    for (const bundle of bundlesIn(section))
-      if (bundle.pods && !bundle.sources?.some(({ publicRoots }) => publicRoots))
-        yield { path: [...placeOfBundle(bundle), "pods"], problem };
-  },
+  namedNamespaces: (section) =>
+    bundlesIn(section).flatMap(({ namespaceSelector: selector }) => namedInFull({ selector })),
   rules(section, { fieldManager: manager }) {
     const bundles = bundlesIn(section);
     return [
       ...bundles.map(recordRule),
       ...bundles.flatMap((bundle) => {
         const { namespaceSelector: selector } = bundle;
-        return selector ? copyPlacesOf(bundle).map((place) => copyRule(bundle, selector, place)) : [];
+        return selector
+          ? copyPlacesOf(bundle).map((place) => copyRule(bundle, selector, place, manager))
+          : [];
       }),
       ...together(bundles.flatMap(restartRules), { manager, ...RESTART_SHARING }),
       ...together(

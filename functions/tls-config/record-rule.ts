@@ -45,7 +45,7 @@ export function recordRule(settings: TrustSettings): Rule {
         return wish;
       }
       if (read.isNew) return { keep: "the source names no Secret" };
-      return { fields: { metadata: LABELLED, data: recordData(undefined, settings) } };
+      return { fields: { metadata: LABELLED, data: recordData(undefined, settings) }, onRelease: "remove" };
     },
   });
 }
@@ -74,6 +74,7 @@ function wishFor(
   const misplaced = settings.distrust.some((digest) => bundle.fingerprint.endsWith(digest));
   return {
     fields: { metadata: LABELLED, data },
+    onRelease: "remove",
     warnings: [
       ...warnings,
       ...warningsAbout(ownOf(members), ownOf(last ?? [])),

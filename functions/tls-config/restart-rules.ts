@@ -28,7 +28,7 @@ const seenPath = ({ name }: TrustSettings) => [
 
 /** Two rules may not share a target, so a kind that has a selector gets one rule for its named workloads too. */
 export function restartRules(settings: TrustSettings): Rule[] {
-  return [...new Set(settings.restart.map(({ kind }) => kind))].flatMap((kind) => {
+  return [...new Set(settings.restart.map(({ kind }) => kind))].flatMap((kind): Rule[] => {
     const entries = settings.restart.filter((each) => each.kind === kind);
     const named = entries.flatMap(({ namespace, name }) => (name ? [{ namespace, name }] : []));
     const selectors = entries.flatMap(({ selector }) => selector ?? []);

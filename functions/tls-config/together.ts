@@ -64,6 +64,7 @@ function ruleOf(parts: Rule[], target: Watch, { manager, covers = [], lasting }:
     return {
       fields: asking.reduce(overlaid, stalled ? owned : (lasting?.(owned) ?? {})),
       warnings: wants.flatMap((want) => ("reject" in want ? want.reject : (want.warnings ?? []))),
+      onRelease: lasting && "remove",
       unmatched: !stalled && wishes.every(({ unmatched }) => unmatched),
     };
   }

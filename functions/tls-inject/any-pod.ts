@@ -17,9 +17,15 @@ export const JAVA_OPTIONS = "JAVA_TOOL_OPTIONS";
 /** Java options that have this name a trust store already. */
 export const JAVA_STORE = "-Djavax.net.ssl.trustStore=";
 
-export function javaOptionsFor({ mountPath }: PodSettings, { formats }: TrustSettings): string | undefined {
-  const store = formats.includes("pkcs12") ? STORES.pkcs12 : formats.includes("jks") ? STORES.jks : undefined;
-  return store && `${JAVA_STORE}${mountPath}/${store.key} -Djavax.net.ssl.trustStoreType=${store.type}`;
+export function javaOptionsFor(
+  { mountPath }: PodSettings,
+  { formats, storeKeys }: TrustSettings,
+): string | undefined {
+  const format = formats.includes("pkcs12") ? "pkcs12" : formats[0];
+  return (
+    format &&
+    `${JAVA_STORE}${mountPath}/${storeKeys[format]} -Djavax.net.ssl.trustStoreType=${STORES[format].type}`
+  );
 }
 
 export function variablesFor(pods: PodSettings, settings: TrustSettings) {
@@ -30,14 +36,15 @@ export function variablesFor(pods: PodSettings, settings: TrustSettings) {
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
   ];
-  const java = javaOptionsFor(pods, settings);
   return [
     ...names.map((name) => ({ name, value: `${pods.mountPath}/${settings.bundleKey}` })),
-    // OpenSSL and Go would otherwise trust the image's folder of roots too, whatever the bundle leaves out.
-    { name: "SSL_CERT_DIR", value: pods.mountPath },
-    ...(java ? [{ name: JAVA_OPTIONS, value: java }] : []),
+    // OpenSSL, Go, git and curl would otherwise trust the image's folder of roots too, whatever the bundle leaves out.
+    ...["SSL_CERT_DIR", "GIT_SSL_CAPATH", "CURL_HOME"].map((name) => ({ name, value: pods.mountPath })),
   ];
 }
+
+/** The `java` command reads this one too, since Java 9. It leaves alone a `JAVA_TOOL_OPTIONS` that comes from `envFrom`. */
+export const LAUNCHER_OPTIONS = "JDK_JAVA_OPTIONS";
 
 /**
  * A container's own Java options with ours before them, and the place of that variable. The last of its name counts.
@@ -103,7 +110,9 @@ export function mountCopy(spec: V1PodSpec, pods: PodSettings, settings: TrustSet
     const needsMount = !isTaken && named.every(holdsCopy);
     if (!needsMount && !isCopy) return container;
     mounted ||= needsMount;
-    const missing: V1EnvVar[] = variables.filter(
+    const hasOwnOptions = container.env?.some(({ name }) => name === JAVA_OPTIONS);
+    const forJava = container.envFrom?.length && !hasOwnOptions ? LAUNCHER_OPTIONS : JAVA_OPTIONS;
+    const missing: V1EnvVar[] = [...variables, ...(java ? [{ name: forJava, value: java }] : [])].filter(
       ({ name }) => !container.env?.some((own) => own.name === name),
     );
     let { env } = container;

@@ -9,6 +9,7 @@ import {
   JAVA_OPTIONS,
   JAVA_STORE,
   javaOptionsFor,
+  LAUNCHER_OPTIONS,
   LISTS,
   MIRROR,
   type PodSettings,
@@ -82,9 +83,7 @@ export function policyFor(
           add(at("env/-"), literal(variable)),
         ),
       ),
-      ...(java
-        ? joiningJava(java, own("env"), at, (condition, step) => each("ToServe", condition, step))
-        : []),
+      ...(java ? joiningJava(java, own, at, (condition, step) => each("ToServe", condition, step)) : []),
     ];
   });
   const isMounted = `size(${LISTS.map((list) => `variables.${list}ToMount`).join(" + ")}) > 0`;
@@ -121,13 +120,14 @@ export function policyFor(
   ];
 }
 
-/** The steps that put `ours` before a container's own Java options. `env` is an expression for its variables. */
+/** The steps that give a container `ours`, before its own Java options. `listOf` gives an expression for one of its lists. */
 function joiningJava(
   ours: string,
-  env: string,
+  listOf: (field: string) => string,
   at: (field: string) => string,
   each: (condition: string, step: string) => string,
 ): string[] {
+  const env = listOf("env");
   const places = `${env}.transformList(j, e, e.name == ${text(JAVA_OPTIONS)}, j)`;
   const place = `${places}[size(${places}) - 1]`;
   const own = `${env}[${place}]`;
@@ -136,7 +136,14 @@ function joiningJava(
   const mayBeMissing = ["configMapKeyRef", "secretKeyRef"].map(
     (ref) => `${own}.valueFrom.?${ref}.?optional.orValue(false)`,
   );
+  const hasEnvFrom = `size(${listOf("envFrom")}) > 0`;
+  const adding = (name: string) => add(at("env/-"), literal({ name, value: ours }));
   return [
+    each(`size(${places}) == 0 && !(${hasEnvFrom})`, adding(JAVA_OPTIONS)),
+    each(
+      `size(${places}) == 0 && ${hasEnvFrom} && !${env}.exists(e, e.name == ${text(LAUNCHER_OPTIONS)})`,
+      adding(LAUNCHER_OPTIONS),
+    ),
     each(
       `${lacksStore} && !has(${own}.valueFrom)`,
       add(`${at("env/")} + string(${place}) + "/value"`, `${text(`${ours} `)} + ${value}`),

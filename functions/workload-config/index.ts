@@ -1,7 +1,8 @@
 import * as z from "zod/mini";
 import { isDnsLabel } from "../../shared/kube/metadata-keys.js";
 import { CONFIG_MAP, describe, type Kind, type Live, refTo } from "../../shared/kube/objects.js";
-import { defineFunction, defineRule, type Want } from "../../shared/rules/rule.js";
+import { defineFunction } from "../../shared/rules/definition.js";
+import { defineRule, type Want } from "../../shared/rules/rule.js";
 import { flagsReader } from "./flags.js";
 import type { MiniServiceV1Alpha1 } from "./kinds.generated.js";
 
