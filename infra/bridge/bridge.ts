@@ -4,17 +4,18 @@ import type { ObjectMeta } from "../../shared/kube/objects.js";
 import { NAMESPACE, refTo } from "../../shared/kube/objects.js";
 import { retrying } from "../../shared/kube/retry.js";
 import { statusRef } from "../../shared/rulesets/companions.js";
-import { hasInstances } from "../../shared/rulesets/instances.js";
+import { runsGrafts } from "../../shared/rulesets/grafts.js";
 import type { RuleSet } from "../../shared/rulesets/rule-set.js";
 import type { Settings } from "../../shared/rulesets/settings.js";
 import type { SettingsSource } from "../../shared/rulesets/settings-source.js";
 import { FairPool } from "../../shared/support/budget/fair-pool.js";
 import { messageOf } from "../../shared/support/errors.js";
-import { Origins } from "./loops/origins.js";
+import { type Clock, systemClock } from "./queue/schedule.js";
+
 import type { Sink } from "./queue/sink.js";
-import { InstanceProvider } from "./runs/instance-provider.js";
-import type { Provider } from "./runs/provider.js";
+import { GraftProvider } from "./runs/graft-provider.js";
 import type { RuleSetRun, RunContext } from "./runs/rule-set-run.js";
+import type { Provider } from "./runs/runs.js";
 import { Runs } from "./runs/runs.js";
 import { SectionProvider } from "./runs/section-provider.js";
 import { SettingsStatus } from "./settings-status.js";
@@ -27,6 +28,7 @@ export type BridgeOptions = Omit<WatchContext, "signals"> & {
   settings: SettingsSource;
   resyncMs: number;
   concurrency?: number;
+  clock?: Clock;
 };
 
 /** Watches what the enabled rules declare, and turns each change into targets for the sink. */
@@ -43,17 +45,19 @@ export class Bridge {
   /** The functions that have been turning their events away, for invalid or paused settings. */
   private readonly behind = new Set<string>();
   private complaint = "";
-  private resync?: NodeJS.Timeout;
+  private cancelResync?: () => void;
 
   constructor({ concurrency = 2, ...options }: BridgeOptions) {
-    const { signals, aborter } = this;
+    // The times in a ledger are the API server's.
+    const { clock = { ...systemClock, now: options.client.now } } = options;
+    const { signals } = this;
     const settingsRef = options.settings.ref;
     const events = new EventRecorder(options, "kubegraft-bridge");
     // One rule set can take half of the places.
     const sweeps = new FairPool(Math.max(8, 4 * concurrency));
-    this.context = { ...options, concurrency, sweeps, signals, events, origins: new Origins(), settingsRef };
+    this.context = { ...options, concurrency, sweeps, signals, events, clock, settingsRef };
     this.runs = new Runs(this.context);
-    this.status = new SettingsStatus(statusRef(settingsRef), { ...options, signal: aborter.signal });
+    this.status = new SettingsStatus(statusRef(settingsRef), { ...options, clock });
   }
 
   get ready(): boolean {
@@ -86,18 +90,19 @@ export class Bridge {
     });
   }
 
-  /** What each instance says of itself. */
-  instances() {
-    return this.runs.all.flatMap(({ instance, said }) =>
-      instance && said
-        ? { labels: { namespace: instance.namespace ?? "", name: instance.name }, ...said }
-        : [],
-    );
+  /** What each Graft says of itself. */
+  grafts() {
+    const now = this.context.clock.now();
+    return this.runs.all.flatMap(({ instance, said, ruleSet }) => {
+      const expiries = ruleSet?.expiries?.map(({ until }) => until).filter((until) => until > now) ?? [];
+      const labels = { namespace: instance?.namespace ?? "", name: instance?.name ?? "" };
+      return instance && said ? { labels, nextExpiry: Math.min(...expiries), ...said } : [];
+    });
   }
 
   /** Throws if the first settings cannot be read at all. Later trouble is logged and outlived. */
   async start(): Promise<void> {
-    const { settings, resyncMs } = this.context;
+    const { settings } = this.context;
     this.adopt(await retrying(() => settings.load()), false);
     watchSettings(
       settings,
@@ -107,23 +112,29 @@ export class Bridge {
       },
       { ...this.context, signal: this.aborter.signal },
     );
-    this.resync = setInterval(() => {
+    this.resyncLater();
+  }
+
+  private resyncLater(): void {
+    this.cancelResync = this.context.clock.after(this.context.resyncMs, () => {
       for (const run of this.runs.all) run.sweep(true);
       this.status.refresh();
-    }, resyncMs);
+      this.resyncLater();
+    });
   }
 
   /** Stops watching, and finishes what is in flight. What still waits is found again at the next start. */
   async stop(): Promise<void> {
     this.aborter.abort();
-    clearInterval(this.resync);
+    this.cancelResync?.();
+    void this.status.queue.stop();
     const runs = this.runs.all;
     for (const provider of this.providers?.values() ?? []) provider.stop();
     await Promise.all(runs.map((run) => this.runs.close(run)));
     await this.leaveTerminatingNamespace(runs);
   }
 
-  /** When kubegraft's namespace is deleted, its pod goes first. Nothing would then take the finalizers off the instances there. */
+  /** When kubegraft's namespace is deleted, its pod goes first. Nothing would then take the finalizers off the Grafts there. */
   private async leaveTerminatingNamespace(runs: RuleSetRun[]): Promise<void> {
     const { client, settingsRef } = this.context;
     const beside = runs.filter(({ instance }) => instance && instance.namespace === settingsRef.namespace);
@@ -199,7 +210,7 @@ export class Bridge {
     const { runs, context } = this;
     const { name } = section.definition;
     for (const warning of section.warnings) context.log.warn({ function: name }, warning);
-    if (hasInstances(section)) return new InstanceProvider(section, runs, context);
+    if (runsGrafts(section)) return new GraftProvider(section, runs, context);
     return new SectionProvider(
       section,
       runs.all.find((run) => run.name === name) ?? runs.open(name),

@@ -1,5 +1,6 @@
+import type { RequestListener } from "node:http";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { isReady } from "../../shared/rulesets/instance-status.js";
+import { COUNTED_STATES, isReady } from "../../shared/rulesets/graft-status.js";
 import type { Bridge } from "./bridge.js";
 
 type Sample = [labels: Record<string, string>, value: number];
@@ -93,16 +94,28 @@ export function metricsOf(bridge: Bridge): Registry {
     byFunction(({ halted }) => halted),
   );
   gauge(named("graft_ready", "1 if the Graft is ready.", "namespace", "name", "reason"), () =>
-    bridge.instances().map(({ labels, reason }) => [{ ...labels, reason }, Number(isReady(reason))]),
+    bridge.grafts().map(({ labels, reason }) => [{ ...labels, reason }, Number(isReady(reason))]),
   );
   gauge(named("graft_targets", "A Graft's targets, by state.", "namespace", "name", "state"), () =>
     bridge
-      .instances()
-      .flatMap(({ labels, status: { right, pending, rejected, held } }) =>
-        Object.entries({ right, pending, rejected, held }).map(
-          ([state, count = 0]): Sample => [{ ...labels, state }, count],
-        ),
+      .grafts()
+      .flatMap(({ labels, status }) =>
+        COUNTED_STATES.map((state): Sample => [{ ...labels, state }, status[state] ?? 0]),
       ),
+  );
+  gauge(
+    named(
+      "graft_exception_expiry_timestamp_seconds",
+      "When a Graft's next exception expires.",
+      "namespace",
+      "name",
+    ),
+    () =>
+      bridge
+        .grafts()
+        .flatMap(({ labels, nextExpiry }): Sample[] =>
+          nextExpiry < Infinity ? [[labels, nextExpiry / 1000]] : [],
+        ),
   );
   gauge(
     named(
@@ -114,7 +127,7 @@ export function metricsOf(bridge: Bridge): Registry {
     ),
     () =>
       bridge
-        .instances()
+        .grafts()
         .flatMap(({ labels, status: { rollout } }) =>
           Object.entries(
             rollout
@@ -126,4 +139,18 @@ export function metricsOf(bridge: Bridge): Registry {
   gauge(named("settings_valid", "1 if the settings are valid."), () => [[{}, Number(bridge.settingsValid)]]);
   gauge(named("paused", "1 if the settings are paused."), () => [[{}, Number(bridge.paused)]]);
   return registry;
+}
+
+/** Liveness does not depend on the cluster or the sink, since a restart would fix neither. */
+export function probesHandler(bridge: Bridge): RequestListener {
+  const metrics = metricsOf(bridge);
+  return async (request, response) => {
+    const path = request.url?.split("?")[0];
+    if (path === "/healthz") response.end("ok\n");
+    else if (path === "/readyz")
+      response.writeHead(bridge.ready ? 200 : 503).end(bridge.ready ? "ok\n" : "a watch is not up\n");
+    else if (path === "/metrics")
+      response.setHeader("content-type", metrics.contentType).end(await metrics.metrics());
+    else response.writeHead(404).end("try /healthz, /readyz or /metrics\n");
+  };
 }

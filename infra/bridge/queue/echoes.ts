@@ -7,15 +7,18 @@
  *
  * The write has landed by then, so any later change brings an invocation that sees it.
  */
-import type { WriteListener, Written } from "../../../shared/engine/trigger.js";
+import { LRUCache } from "lru-cache";
+import type { WriteAnswer, WriteListener } from "../../../shared/engine/trigger.js";
 import { idOf, type Ref } from "../../../shared/kube/objects.js";
-import { Recent } from "../../../shared/support/recent.js";
 
 /** An echo that comes later than this may be taken for another's change, which costs one look. */
 const MEMORY_MS = 5000;
 
 export class Echoes {
-  private readonly writes = new Recent<{ began: number; written: Promise<Written> }>(MEMORY_MS);
+  private readonly writes = new LRUCache<string, { began: number; written: Promise<WriteAnswer> }>({
+    max: 10_000,
+    ttl: MEMORY_MS,
+  });
   private changes = 0;
 
   /** Something has changed, and not by a write of ours to its target. */

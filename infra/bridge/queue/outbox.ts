@@ -1,9 +1,8 @@
-import type { Result } from "../../../shared/engine/report/report.js";
-import { isWholeKind } from "../../../shared/engine/report/report.js";
+import { isWholeKind, type Result } from "../../../shared/engine/report/report.js";
 import type { KubeClient } from "../../../shared/kube/client.js";
 import {
+  GRAFT,
   idOf,
-  type Kind,
   type KubeObject,
   keyOf,
   nameFromKey,
@@ -17,6 +16,7 @@ import type { Logger } from "../../../shared/support/log.js";
 import { traced } from "../../../shared/support/tracing/tracing.js";
 import type { Signals } from "../signals.js";
 import { Echoes } from "./echoes.js";
+import type { Clock } from "./schedule.js";
 import type { Sink } from "./sink.js";
 import { type Lane, WorkQueue } from "./work-queue.js";
 
@@ -28,27 +28,33 @@ export type OutboxOptions = {
   signals: Signals;
   sweeps: FairPool;
   concurrency: number;
+  clock: Clock;
 };
 
-/** With no results from the sink, this is all the head start that a sweep's parts get on the instance's own reference. */
-const HEAD_START_MS = 2000;
+export type OutboxListener = {
+  heard(results: Result[]): void;
+  /** Whether a list that the rule set waits for is still to come. */
+  isListing(): boolean;
+};
 
 /** The queue of one rule set, and its way to the sink. Each has its own, so that none holds up another. */
 export class Outbox {
   readonly queue: WorkQueue;
   readonly echoes = new Echoes();
-  private sweepTimer?: NodeJS.Timeout;
   /** Set while the only sweep that is due is a resync. */
   private watched?: () => KubeObject | undefined;
 
   constructor(
     private readonly name: string,
     private readonly options: OutboxOptions,
-    private readonly heard: (results: Result[]) => void,
-    private readonly instance?: Ref,
+    private readonly listener: OutboxListener,
+    private readonly graft?: Ref,
   ) {
-    const { client, sink, log, signals, sweeps, concurrency } = options;
+    const { client, sink, log, signals, sweeps, concurrency, clock } = options;
     this.queue = new WorkQueue({
+      clock,
+      // A Graft's sweep counts its targets, so a sweep that was scheduled lets the work on those end first.
+      isEarly: (entry) => this.isSweep(entry) && (this.queue.isWorking || listener.isListing()),
       batchSize: sink.batchSize,
       concurrency: { prompt: 2 * concurrency, bulk: concurrency },
       placeForBulk: () => sweeps.borrow(client.tenant || name),
@@ -61,65 +67,48 @@ export class Outbox {
     });
   }
 
-  add(kind: Kind, keys: string[], lane: Lane): void {
+  add(refs: Ref[], lane?: Lane): void {
     this.echoes.stir();
-    this.queue.add(
-      keys.map((key) => entryFor(kind, key)),
-      lane,
-    );
+    this.watched = undefined;
+    this.queue.add(refs.map(entryFor), lane);
+  }
+
+  addAfter(ref: Ref, ms: number): void {
+    this.queue.schedule.addAt(entryFor(ref), this.options.clock.now() + ms);
+  }
+
+  remind(ref: Ref, cause: string, time: number | undefined): void {
+    this.queue.schedule.remind(entryFor(ref), cause, time);
   }
 
   /** For a new version of a target that our own write may account for. */
-  async addUnlessEcho(kind: Kind, key: string, version: string): Promise<void> {
-    if (await this.echoes.needsLook(refTo(kind, nameFromKey(key)), version))
-      this.queue.add([entryFor(kind, key)], "prompt");
+  async addUnlessEcho(ref: Ref, version: string): Promise<void> {
+    if (await this.echoes.needsLook(ref, version)) this.queue.add([entryFor(ref)]);
   }
 
-  /** An instance's status counts its targets, so its function hears of one that has gone. */
-  gone(kind: Kind, key: string): void {
-    this.queue.forget(entryFor(kind, key));
-    if (!this.instance) return;
-    // While the sink is down, the queue must not grow with each object that comes and goes.
-    if (this.queue.isDown) this.requestSweep();
-    else this.queue.add([entryFor(kind, key)], "prompt");
+  forget(ref: Ref): void {
+    this.queue.forget(entryFor(ref));
   }
 
-  get isBusy(): boolean {
-    return this.queue.isWorking || this.sweepTimer !== undefined;
+  /** Queues the Graft's own reference, which has the function look at every target and write the status. */
+  requestSweep(): void {
+    if (this.graft) this.add([this.graft], "bulk");
   }
 
-  /** Queues the instance's own reference, which has the function look at every target and write the status. */
-  requestSweep({ afterOthers = false } = {}): void {
-    clearTimeout(this.sweepTimer);
-    this.watched = undefined;
-    this.sweepTimer = afterOthers
-      ? setTimeout(() => this.requestSweep({ afterOthers: this.queue.isWorking }), HEAD_START_MS).unref()
-      : undefined;
-    if (this.instance && !afterOthers) this.add(this.instance, [keyOf(this.instance)], "bulk");
-  }
-
-  /** As `requestSweep`, when nothing is known to have changed. `watched` gives the instance while its watches are up. */
+  /** As `requestSweep`, when nothing is known to have changed. `watched` gives the Graft while its watches are up. */
   requestResync(watched: () => KubeObject | undefined): void {
-    const isAlone = !this.isBusy && this.queue.depth === 0;
+    const isAlone = this.queue.depth === 0;
     this.requestSweep();
     if (isAlone) this.watched = watched;
   }
 
   /** As `requestSweep`, for a queue that is about to stop. It is tried once, and never rejects. */
   async sendSweepNow(...changed: Ref[]): Promise<void> {
-    if (this.instance) await this.publish([this.instance, ...changed]).catch(() => {});
+    if (this.graft) await this.publish([this.graft, ...changed]).catch(() => {});
   }
 
-  /** If only single targets of an instance's sweep have failed, those are queued, and the sweep is not repeated. */
-  private afterFailedSweep(instance: Ref, failed: Result[]): boolean {
-    const isOfOne = ({ instance: from, target }: Result) =>
-      from && !isWholeKind(target) && !sameKind(target, instance);
-    if (!failed.every(isOfOne)) return false;
-    this.queue.add(
-      failed.map(({ target }) => entryFor(target, keyOf(target))),
-      "bulk",
-    );
-    return true;
+  private isSweep(entry: string): boolean {
+    return this.graft !== undefined && entry === entryFor(this.graft);
   }
 
   private publish(targets: Ref[], watched?: KubeObject): Promise<Result[]> {
@@ -129,14 +118,14 @@ export class Outbox {
       try {
         const results = await sink.publish({
           name: this.name,
-          instance: this.instance && { namespace: this.instance.namespace, name: this.instance.name },
+          instance: this.graft && { namespace: this.graft.namespace, name: this.graft.name },
           targets,
           traceparent: span.traceparent,
           writing: this.echoes.listener(),
           watched,
         });
         signals.emit("published", this.name, targets.length, results);
-        this.heard(results);
+        this.listener.heard(results);
         return results;
       } catch (error) {
         span.fail(messageOf(error));
@@ -145,32 +134,34 @@ export class Outbox {
     });
   }
 
+  /** Resolves with the entries that failed. */
   private async deliver(entries: string[]): Promise<string[]> {
-    const batch = entries.map((entry) => ({ entry, ref: refIn(entry) }));
-    const isSweep = batch.every(({ ref }) => this.instance && idOf(ref) === idOf(this.instance));
-    const watched = isSweep ? this.watched?.() : undefined;
-    if (isSweep) this.watched = undefined;
-    const results = await this.publish(
-      batch.map(({ ref }) => ref),
-      watched,
-    );
+    const watched = entries.every((entry) => this.isSweep(entry)) ? this.watched?.() : undefined;
+    this.watched = undefined;
+    const results = await this.publish(entries.map(refIn), watched);
     const failed = results.filter(({ outcome }) => outcome === "failed");
     if (failed.length === 0) return [];
 
-    const ids = new Set(failed.map(({ target }) => idOf(target)));
-    const failedAmong = () => batch.filter(({ ref }) => ids.has(idOf(ref))).map(({ entry }) => entry);
+    const sent = new Set(entries.map((entry) => idOf(refIn(entry))));
+    const others = failed.filter(({ target }) => !sent.has(idOf(target)));
     // A failure that is no target's, such as unreadable settings, leaves the whole batch undone.
-    const sent = new Set(batch.map(({ ref }) => idOf(ref)));
-    const general = failed.find(({ target }) => !sent.has(idOf(target)));
-    if (general && this.instance)
-      return this.afterFailedSweep(this.instance, failed) ? failedAmong() : entries;
+    const general = others.find(
+      ({ instance, target }) => !instance || isWholeKind(target) || sameKind(target, GRAFT),
+    );
+    if (general && this.graft) return entries;
     if (general) throw new Error(general.reason);
-    return failedAmong();
+    // These failed in a Graft's sweep, which need not be repeated for them.
+    this.queue.add(
+      others.map(({ target }) => entryFor(target)),
+      "bulk",
+    );
+    const ids = new Set(failed.map(({ target }) => idOf(target)));
+    return entries.filter((entry) => ids.has(idOf(refIn(entry))));
   }
 }
 
-function entryFor({ apiVersion, kind }: Kind, key: string): string {
-  return [apiVersion, kind, key].join(" ");
+function entryFor(ref: Ref): string {
+  return [ref.apiVersion, ref.kind, keyOf(ref)].join(" ");
 }
 
 function refIn(entry: string): Ref {

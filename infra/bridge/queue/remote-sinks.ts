@@ -1,12 +1,13 @@
-import { CLOUD_EVENT_JSON, reconcileEvent } from "../../../shared/events/cloud-event.js";
+import { randomUUID } from "node:crypto";
 import { reportIn } from "../../../shared/events/report-schema.js";
+import { keyOf, type Name, type Ref } from "../../../shared/kube/objects.js";
 import { InputError } from "../../../shared/support/errors.js";
 import { fieldOf } from "../../../shared/support/json.js";
 import { httpUrl, postJson } from "../../hosts/post.js";
 import { fileTokens, googleTokens, type TokenSource } from "../../hosts/tokens.js";
 import type { Sink } from "./sink.js";
 
-/** Small enough that one invocation ends well inside its deadline, and that a fan-out spreads over instances. */
+/** Small enough that one invocation ends well inside its deadline, and that a fan-out spreads over processes. */
 const TARGETS_PER_EVENT = 250;
 
 type Sender = { cluster: string; tokens?: TokenSource };
@@ -87,4 +88,26 @@ export function parseSink(given: string, tokenFile?: string): (cluster: string) 
     throw new InputError(`--sink must be pubsub://PROJECT/PREFIX, or an HTTP URL, not "${given}"`);
   }
   return (cluster) => httpSink({ template: given, cluster, tokens });
+}
+
+export const CLOUD_EVENT_JSON = "application/cloudevents+json";
+
+/** The event that the bridge sends. Its subject is the function, for a broker to route by. */
+export function reconcileEvent(
+  cluster: string,
+  functionName: string,
+  targets: Ref[],
+  traceparent?: string,
+  instance?: Name,
+) {
+  return {
+    specversion: "1.0",
+    type: "dev.kubegraft.reconcile.v1",
+    source: cluster,
+    subject: functionName,
+    id: randomUUID(),
+    datacontenttype: "application/json",
+    traceparent,
+    data: { targets, instance: instance && keyOf(instance) },
+  };
 }

@@ -3,7 +3,7 @@ import type { InvokeOptions } from "../../../shared/engine/trigger.js";
 import type { Engine } from "../../../shared/invocation/engine.js";
 import type { Name, Ref } from "../../../shared/kube/objects.js";
 
-/** Targets for one function, or for one of its instances. Only a function in this process uses `writing` and `watched`. */
+/** Targets for one function, or for one of its Grafts. Only a function in this process uses `writing` and `watched`. */
 export type Delivery = Pick<InvokeOptions, "writing" | "watched"> & {
   name: string;
   instance?: Name;

@@ -10,12 +10,16 @@
 
 import { backoff } from "../../../shared/support/backoff.js";
 import type { GiveBack } from "../../../shared/support/budget/fair-pool.js";
+import { type Clock, Schedule } from "./schedule.js";
 
 export type Lane = "prompt" | "bulk";
 
 export type QueueOptions = {
   /** Resolves with the keys to deliver again. A rejection means that the receiver is down, and pauses the queue. */
   deliver(keys: string[]): Promise<string[]>;
+  clock: Clock;
+  /** Whether a key whose time has come must wait a little longer. */
+  isEarly?(key: string): boolean;
   batchSize: number;
   /** Batches in flight in each lane. */
   concurrency: Record<Lane, number>;
@@ -32,7 +36,10 @@ const OVERDUE = { prompt: { ms: 1000, most: 32 }, bulk: { ms: 5000, most: 6 } };
 /** Keeps an event within its limit, however long the names. */
 const BATCH_CHARACTERS = 400_000;
 
-type Flight = { lane: Lane; keys: Map<string, number>; overdue: boolean; done?: Promise<void> };
+type Delivery = { lane: Lane; keys: Map<string, number>; overdue: boolean; done?: Promise<void> };
+
+/** A change that reaches more keys than this goes in the bulk lane. */
+const FAN_OUT = 32;
 
 const FIRST_WAIT_MS = 500;
 const LONGEST_WAIT_MS = 30_000;
@@ -41,17 +48,26 @@ export class WorkQueue {
   /** Each map holds the time at which its key was first added. */
   private readonly waiting = { prompt: new Map<string, number>(), bulk: new Map<string, number>() };
   /** The latest batch that has each key. */
-  private readonly inFlight = new Map<string, Flight>();
+  private readonly inFlight = new Map<string, Delivery>();
   private readonly backingOff = new Map<string, number>();
   private readonly again = new Map<string, Lane>();
   private readonly forgotten = new Set<string>();
   private readonly failures = new Map<string, number>();
-  private readonly flights = new Set<Flight>();
+  private readonly batches = new Set<Delivery>();
   private outages = 0;
   private awaitsPlace = false;
   private state: "idle" | "scheduled" | "paused" | "stopped" = "idle";
 
-  constructor(private readonly options: QueueOptions) {}
+  readonly schedule: Schedule;
+
+  constructor(private readonly options: QueueOptions) {
+    const { clock, isEarly } = options;
+    this.schedule = new Schedule(clock, (due) => {
+      const early = new Set(due.filter((key) => isEarly?.(key)));
+      for (const key of early) this.schedule.addAt(key, clock.now() + FIRST_WAIT_MS);
+      this.add(due.filter((key) => !early.has(key) && !this.forgotten.has(key)));
+    });
+  }
 
   get depth(): number {
     return this.waiting.prompt.size + this.waiting.bulk.size + this.inFlight.size + this.backingOff.size;
@@ -67,21 +83,21 @@ export class WorkQueue {
   }
 
   get oldestAgeMs(): number {
-    let oldest = Date.now();
-    const flying = [...this.flights].map(({ keys }) => keys);
+    let oldest = this.options.clock.now();
+    const flying = [...this.batches].map(({ keys }) => keys);
     for (const keys of [this.waiting.prompt, this.waiting.bulk, ...flying, this.backingOff]) {
       for (const added of keys.values()) oldest = Math.min(oldest, added);
     }
-    return Date.now() - oldest;
+    return this.options.clock.now() - oldest;
   }
 
-  add(keys: Iterable<string>, lane: Lane): void {
-    const now = Date.now();
+  add(keys: readonly string[], lane: Lane = keys.length > FAN_OUT ? "bulk" : "prompt"): void {
+    const now = this.options.clock.now();
     for (const key of keys) this.enqueue(key, lane, now);
     if (this.state !== "idle") return;
     // Changes that arrived together leave together.
     this.state = "scheduled";
-    setImmediate(() => this.resumeFrom("scheduled"));
+    this.options.clock.after(0, () => this.resumeFrom("scheduled"));
   }
 
   /** Drops a key whose object is gone, so that churn during an outage does not pile up. */
@@ -94,19 +110,20 @@ export class WorkQueue {
   /** Starts nothing more, and waits for what is in flight. */
   async stop(): Promise<void> {
     this.state = "stopped";
-    await Promise.all([...this.flights].map(({ done }) => done));
+    this.schedule.stop();
+    await Promise.all([...this.batches].map(({ done }) => done));
   }
 
   private enqueue(key: string, lane: Lane, now: number): void {
     const { prompt, bulk } = this.waiting;
     this.forgotten.delete(key);
     // A sweep has nothing new for a key that is still being worked on.
-    const flight = this.inFlight.get(key);
-    if (flight?.overdue && lane === "prompt") this.inFlight.delete(key);
+    const batch = this.inFlight.get(key);
+    if (batch?.overdue && lane === "prompt") this.inFlight.delete(key);
     if (this.inFlight.has(key)) {
       if (this.again.get(key) !== "prompt") this.again.set(key, lane);
     } else if (!prompt.has(key)) {
-      const added = flight?.keys.get(key) ?? bulk.get(key) ?? this.backingOff.get(key) ?? now;
+      const added = batch?.keys.get(key) ?? bulk.get(key) ?? this.backingOff.get(key) ?? now;
       this.backingOff.delete(key);
       if (lane === "prompt") bulk.delete(key);
       this.waiting[lane].set(key, added);
@@ -135,73 +152,69 @@ export class WorkQueue {
 
   private mayLaunch(lane: Lane): boolean {
     if (this.waiting[lane].size === 0) return false;
-    const own = [...this.flights].filter((flight) => flight.lane === lane);
-    const overdue = Math.min(OVERDUE[lane].most, own.filter((flight) => flight.overdue).length);
+    const own = [...this.batches].filter((batch) => batch.lane === lane);
+    const overdue = Math.min(OVERDUE[lane].most, own.filter((batch) => batch.overdue).length);
     return own.length - overdue < this.options.concurrency[lane];
   }
 
   private launch(lane: Lane, giveBack?: GiveBack): void {
-    const flight: Flight = { lane, keys: new Map(), overdue: false };
+    const batch: Delivery = { lane, keys: new Map(), overdue: false };
     let characters = 0;
     for (const [key, added] of this.waiting[lane]) {
-      if (flight.keys.size === this.options.batchSize || characters > BATCH_CHARACTERS) break;
+      if (batch.keys.size === this.options.batchSize || characters > BATCH_CHARACTERS) break;
       characters += key.length;
-      flight.keys.set(key, added);
-      this.inFlight.set(key, flight);
+      batch.keys.set(key, added);
+      this.inFlight.set(key, batch);
       this.waiting[lane].delete(key);
     }
-    this.flights.add(flight);
-    const timer = setTimeout(() => {
-      flight.overdue = true;
+    this.batches.add(batch);
+    const cancel = this.options.clock.after(OVERDUE[lane].ms, () => {
+      batch.overdue = true;
       giveBack?.();
-      const changed = [...flight.keys.keys()].filter((key) => this.again.get(key) === "prompt");
+      const changed = [...batch.keys.keys()].filter((key) => this.again.get(key) === "prompt");
       for (const key of changed) this.again.delete(key);
       this.add(changed, "prompt");
-    }, OVERDUE[lane].ms).unref();
-    flight.done = this.deliver(flight).finally(() => {
-      clearTimeout(timer);
+    });
+    batch.done = this.deliver(batch).finally(() => {
+      cancel();
       giveBack?.();
-      this.flights.delete(flight);
+      this.batches.delete(batch);
       this.add([], lane);
     });
   }
 
-  private async deliver(flight: Flight): Promise<void> {
-    const { keys: batch, lane } = flight;
+  private async deliver(batch: Delivery): Promise<void> {
+    const { keys, lane } = batch;
     let failed: Set<string> | undefined;
     try {
-      failed = new Set(await this.options.deliver([...batch.keys()]));
+      failed = new Set(await this.options.deliver([...keys.keys()]));
       this.outages = 0;
-      if (failed.size < batch.size) this.options.delivered?.(Date.now() - Math.min(...batch.values()));
+      if (failed.size < keys.size)
+        this.options.delivered?.(this.options.clock.now() - Math.min(...keys.values()));
     } catch (error) {
       this.pause(error);
     }
+    // The keys that fail together come back together.
     const jitter = Math.random();
-    const retries = new Map<number, string[]>();
-    for (const [key, added] of batch) {
+    for (const [key, added] of keys) {
       // It has been added again since, and is no longer this batch's.
-      if (this.inFlight.get(key) !== flight) continue;
+      if (this.inFlight.get(key) !== batch) continue;
       const changedMeanwhile = this.again.get(key);
       this.again.delete(key);
       this.inFlight.delete(key);
       if (this.forgotten.delete(key)) continue;
       if (!failed) this.enqueue(key, changedMeanwhile ?? lane, added);
-      else if (changedMeanwhile) this.enqueue(key, changedMeanwhile, Date.now());
+      else if (changedMeanwhile) this.enqueue(key, changedMeanwhile, this.options.clock.now());
       else if (!failed.has(key)) this.failures.delete(key);
       else {
         const count = (this.failures.get(key) ?? 0) + 1;
         this.failures.set(key, count);
         this.backingOff.set(key, added);
-        retries.set(count, [...(retries.get(count) ?? []), key]);
+        this.schedule.addAt(
+          key,
+          this.options.clock.now() + backoff(count, FIRST_WAIT_MS, LONGEST_WAIT_MS, () => jitter),
+        );
       }
-    }
-    for (const [count, keys] of retries) {
-      // A key that has been tried again since then is no longer this timer's.
-      const due = () => keys.filter((key) => this.backingOff.has(key) && this.failures.get(key) === count);
-      setTimeout(
-        () => this.add(due(), "bulk"),
-        backoff(count, FIRST_WAIT_MS, LONGEST_WAIT_MS, () => jitter),
-      ).unref();
     }
   }
 
@@ -210,6 +223,6 @@ export class WorkQueue {
     this.state = "paused";
     const wait = backoff(++this.outages, FIRST_WAIT_MS, LONGEST_WAIT_MS);
     this.options.down?.(error, wait);
-    setTimeout(() => this.resumeFrom("paused"), wait).unref();
+    this.options.clock.after(wait, () => this.resumeFrom("paused"));
   }
 }

@@ -1,43 +1,44 @@
-/** One rule set in the bridge, from a section or from an instance: its queue, and what it remembers for each rule. */
+/** One rule set in the bridge, from a section or from a Graft: its queue, and what it remembers for each rule. */
 
+import { LRUCache } from "lru-cache";
 import type { EventRecorder } from "../../../shared/engine/report/event-recorder.js";
 import type { Result } from "../../../shared/engine/report/report.js";
 import type { KubeObject, Ref } from "../../../shared/kube/objects.js";
-import { describe, idOf, keyOf, nameFromKey, refTo } from "../../../shared/kube/objects.js";
+import { describe, idOf, nameFromKey, refTo } from "../../../shared/kube/objects.js";
 import type { Ledger } from "../../../shared/permits/brake/ledger.js";
 import { isTripped } from "../../../shared/permits/brake/ledger.js";
+import { haltOf } from "../../../shared/permits/rollout/advice.js";
 import { countsOf, NO_ROLLOUT } from "../../../shared/permits/rollout/ledger.js";
 import type { Rule } from "../../../shared/rules/rule.js";
-import type { InstanceStatus } from "../../../shared/rulesets/instance-status.js";
+import { makesByName } from "../../../shared/rules/scope.js";
+import type { GraftStatus } from "../../../shared/rulesets/graft-status.js";
 import type { RuleSet } from "../../../shared/rulesets/rule-set.js";
 import { restartsUnpaced, titleOf } from "../../../shared/rulesets/rule-set.js";
-import { Attribution } from "../loops/attribution.js";
-import type { LoopCause } from "../loops/loop-limit.js";
-import { explained, LoopLimit } from "../loops/loop-limit.js";
-import type { Origins } from "../loops/origins.js";
-import { RestartLimit } from "../loops/restart-limit.js";
 import type { OutboxOptions } from "../queue/outbox.js";
 import { Outbox } from "../queue/outbox.js";
-import { Alarms } from "../watch/alarms.js";
+import type { LoopCause } from "../watch/loop-limit.js";
+import { explained, LoopLimit } from "../watch/loop-limit.js";
+
 import type { IndexListener } from "../watch/rule-index.js";
 import { RuleIndex } from "../watch/rule-index.js";
 import type { Subscription, WatchContext } from "../watch/shared-watch.js";
 import { Pacer } from "./pacer.js";
 
-export type RunContext = WatchContext &
-  OutboxOptions & { origins: Origins; events: EventRecorder; settingsRef: Ref };
+export type RunContext = WatchContext & OutboxOptions & { events: EventRecorder; settingsRef: Ref };
 
-/** A change that reaches more targets than this goes in the bulk lane. */
-const FAN_OUT = 32;
+/** How long a Graft's sweep waits for more news. It waits longer if it has many targets, so that sweeps take a small part of the time. */
+const SWEEP_AFTER = { ms: 1000, msForEachTarget: 2 };
 
 export class RuleSetRun {
   readonly outbox: Outbox;
   ruleSet?: RuleSet;
-  /** What an instance says of itself. */
-  said?: { reason: string; status: InstanceStatus };
-  /** An instance as its watch has it, while all that it needs is watched. */
+  /** What a Graft says of itself. */
+  said?: { reason: string; status: GraftStatus };
+  /** A Graft as its watch has it, while all that it needs is watched. */
   watched: () => KubeObject | undefined = () => undefined;
-  subscriptions: (Subscription & { loops: LoopLimit; alarms: Alarms; storms?: RestartLimit })[] = [];
+  subscriptions: (Subscription & { loops: LoopLimit })[] = [];
+  /** Hears of each delivery. */
+  delivered?: () => void;
   /** Only where restarts are paced. */
   pacer?: Pacer;
   /** The targets whose last result was held. A sink with no results leaves only the ledger's count. */
@@ -47,35 +48,42 @@ export class RuleSetRun {
   constructor(
     readonly name: string,
     private readonly context: RunContext,
-    private readonly resubscribed: () => void,
+    private readonly host: { resubscribed(): void; isListing(): boolean },
     readonly instance?: Ref,
   ) {
-    this.outbox = new Outbox(name, context, (results) => this.heard(results), instance);
+    this.outbox = new Outbox(
+      name,
+      context,
+      { heard: (results) => this.heard(results), isListing: host.isListing },
+      instance,
+    );
   }
 
   /** Drops all that it remembers, and starts on the rules of this revision. With none, nothing is watched. */
   follow(ruleSet: RuleSet | undefined): void {
-    const { origins } = this.context;
-    if (ruleSet) origins.add(ruleSet.fieldManager);
-    if (this.ruleSet) origins.drop(this.ruleSet.fieldManager);
-    for (const timed of this.subscriptions.flatMap(({ loops, alarms, storms }) => [loops, alarms, storms]))
-      timed?.stop();
-    this.pacer?.stop();
+    this.outbox.queue.schedule.forgetReminders();
     this.held.clear();
-    [this.ruleSet, this.ledger] = [ruleSet, undefined];
+    this.ruleSet = ruleSet;
+    this.ledger = undefined;
     const pacing = ruleSet?.mode === "observe" ? undefined : ruleSet?.rollout;
-    const deliver = (target: Ref) => this.outbox.add(target, [keyOf(target)], "prompt");
-    this.pacer = pacing && new Pacer(pacing, { deliver, sweep: () => this.sweep() });
+    this.pacer?.stop();
+    this.pacer =
+      pacing &&
+      new Pacer(pacing, {
+        clock: this.context.clock,
+        outbox: this.outbox,
+        everyTarget: () => this.everyTarget(),
+      });
     this.subscriptions = ruleSet?.rules.map((rule) => this.subscribe(ruleSet, rule)) ?? [];
-    this.resubscribed();
+    this.host.resubscribed();
   }
 
   standing() {
-    const { inFlight, waiting, failed } = countsOf(this.pacer?.ledger ?? NO_ROLLOUT);
+    const { inFlight, waiting } = countsOf(this.pacer?.ledger ?? NO_ROLLOUT);
     return {
       inFlight,
       waiting,
-      halted: Number(failed.length > 0 || Boolean(this.ruleSet?.history?.isUndone)),
+      halted: Number(Boolean(this.ruleSet && this.pacer && haltOf(this.ruleSet, this.pacer.ledger))),
       held: this.held.size || (this.ledger?.heldTargets ?? 0),
       fights: this.subscriptions.reduce((sum, { loops }) => sum + loops.active, 0),
       expires: Math.min(...this.subscriptions.map(({ index }) => index.earliestExpiry)),
@@ -99,36 +107,51 @@ export class RuleSetRun {
   /** Only a routine sweep spares the targets of a loop. Any other may be carrying a source's change. */
   sweep(isRoutine = false, subscriptions = this.subscriptions): void {
     const { instance, outbox } = this;
-    const targets = subscriptions.map(({ index, loops, storms }) => ({
-      kind: index.rule.target,
-      keys: () =>
-        index.everyTarget().filter((key) => !(isRoutine && (loops.isHeld(key) || storms?.isHeld(key)))),
-    }));
-    // An instance's own reference has one invocation look at every target, and write the status. That is the cheapest
-    // way, unless there is much to write and the sink has several processes to share the work.
-    const { spreadsOver = Infinity } = this.context.sink;
-    const isSpread =
-      !instance ||
-      (!isRoutine && targets.some(({ keys }) => spreadsOver < Infinity && keys().length > spreadsOver));
-    for (const { kind, keys } of isSpread ? targets : []) outbox.add(kind, keys(), "bulk");
-    if (instance && isRoutine) outbox.requestResync(this.watched);
-    else if (instance) outbox.requestSweep({ afterOthers: isSpread });
+    const { sink, settingsRef } = this.context;
+    const sendTargets = () => {
+      for (const { index, loops } of subscriptions) {
+        const keys = index.everyTarget().filter((key) => !(isRoutine && loops.isHeld(key)));
+        outbox.add(
+          keys.map((key) => refTo(index.rule.target, nameFromKey(key))),
+          "bulk",
+        );
+      }
+    };
+    if (!instance) {
+      sendTargets();
+      if (subscriptions.some(({ index }) => makesByName(index.rule))) outbox.add([settingsRef], "bulk");
+    } else if (isRoutine) outbox.requestResync(this.watched);
+    // A Graft's own reference has one invocation look at every target. That is the cheapest way, unless there is
+    // much to write and the sink has several processes to share the work.
+    else if (subscriptions.every(({ index }) => index.everyTarget().length <= (sink.spreadsOver ?? Infinity)))
+      outbox.requestSweep();
+    else {
+      sendTargets();
+      outbox.addAfter(instance, this.sweepAfterMs);
+    }
   }
 
-  /** Delivers the targets that have these titles. Returns false if it does not know them all. */
-  retry(titles: string[]): boolean {
-    const found = this.subscriptions.flatMap(({ index }) =>
-      index
-        .everyTarget()
-        .map((key) => refTo(index.rule.target, nameFromKey(key)))
-        .filter((ref) => titles.includes(describe(ref))),
+  get sweepAfterMs(): number {
+    return this.subscriptions.reduce(
+      (sum, { index }) => sum + index.size * SWEEP_AFTER.msForEachTarget,
+      SWEEP_AFTER.ms,
     );
-    if (new Set(found.map(describe)).size < titles.length) return false;
-    for (const ref of found) this.outbox.add(ref, [keyOf(ref)], "bulk");
-    return true;
+  }
+
+  /** The targets that have these titles, if it knows them all. */
+  targetsTitled(titles: string[]): Ref[] | undefined {
+    const found = this.everyTarget().filter((ref) => titles.includes(describe(ref)));
+    return new Set(found.map(describe)).size < titles.length ? undefined : found;
+  }
+
+  private everyTarget(): Ref[] {
+    return this.subscriptions.flatMap(({ index }) =>
+      index.everyTarget().map((key) => refTo(index.rule.target, nameFromKey(key))),
+    );
   }
 
   private heard(results: Result[]): void {
+    this.delivered?.();
     if (results.length > 0 && this.ledger && !this.instance) this.ledger.heldTargets = 0;
     for (const { target, held } of results) {
       if (held) this.held.add(idOf(target));
@@ -140,55 +163,36 @@ export class RuleSetRun {
     const { outbox } = this;
     const { fieldManager, mode } = ruleSet;
     const refOf = (key: string) => refTo(rule.target, nameFromKey(key));
-    const changed = (keys: string[]) =>
-      outbox.add(rule.target, keys, keys.length > FAN_OUT ? "bulk" : "prompt");
-    const storms = restartsUnpaced({ ...ruleSet, rules: [rule] })
-      ? new RestartLimit(fieldManager, {
-          due: (key) => changed([key]),
-          storm: (key, what) =>
-            this.reportStorm(ruleSet, { about: refOf(key), uid: attribution.uidOf(key) }, what),
-        })
-      : undefined;
-
-    const loops = new LoopLimit({
-      due: (key) => changed([key]),
+    const uids = new LRUCache<string, string>({ max: 2000 });
+    const loops = new LoopLimit(this.context.clock, {
+      later: (key, waitMs) => outbox.addAfter(refOf(key), waitMs),
       held: (key, cause, waitMs) =>
-        this.reportLoop(ruleSet, { about: refOf(key), uid: attribution.uidOf(key) }, cause, waitMs),
+        this.reportLoop(ruleSet, { about: refOf(key), uid: uids.get(key) }, cause, waitMs),
     });
-    const attribution = new Attribution(rule, fieldManager, this.context.origins, loops);
-    const alarms = new Alarms((key) => changed([key]));
     const listener: IndexListener = {
       seen: (key, object) => {
-        this.pacer?.touched(refOf(key));
-        storms?.seen(key, object);
+        if (!loops.isHeld(key)) this.pacer?.touched(refOf(key));
+        uids.set(key, object?.metadata.uid);
       },
-      gone: (key) => {
-        outbox.gone(rule.target, key);
+      recounted: (key, isGone) => {
+        if (this.instance) outbox.addAfter(this.instance, this.sweepAfterMs);
+        if (!isGone) return;
+        outbox.forget(refOf(key));
         this.held.delete(idOf(refOf(key)));
       },
-      due: (key, at) => alarms.set(key, mode === "enforce" ? at : undefined),
-      mayEcho: (key, version) => void outbox.addUnlessEcho(rule.target, key, version),
-      mayFeed: (key) => storms?.allows(key) ?? true,
+      due: (key, at) => outbox.remind(refOf(key), "due", mode === "enforce" ? at?.getTime() : undefined),
+      mayEcho: (key, version) => void outbox.addUnlessEcho(refOf(key), version),
       stirred: () => outbox.echoes.stir(),
       needsSweep: () => outbox.requestSweep(),
     };
-    const index = new RuleIndex(rule, fieldManager, listener, mode === "observe" ? undefined : attribution);
+    const isUnpaced = restartsUnpaced({ ...ruleSet, rules: [rule] });
     const subscription = {
-      index,
+      index: new RuleIndex(rule, fieldManager, listener, mode === "observe" ? undefined : loops, isUnpaced),
       loops,
-      alarms,
-      storms,
-      changed,
+      changed: (keys: string[]) => outbox.add(keys.map(refOf)),
       sweep: () => this.sweep(false, [subscription]),
     };
     return subscription;
-  }
-
-  private reportStorm(ruleSet: RuleSet, target: { about: Ref; uid?: string }, howOften: string): void {
-    const { log, events } = this.context;
-    const message = `${titleOf(ruleSet)} has restarted it ${howOften}, so further restarts wait; find the source that keeps changing, or set rollout`;
-    log.warn({ function: this.name, target: target.about }, `${describe(target.about)}: ${message}`);
-    void events.onTarget({ ...target, reason: "RestartStorm", message });
   }
 
   private reportLoop(
@@ -198,13 +202,13 @@ export class RuleSetRun {
     waitMs: number,
   ): void {
     const { signals, log, events } = this.context;
-    const message = `${explained(cause, ruleSet.fieldManager)}, so ${titleOf(ruleSet)} is backing off`;
+    const message = `${explained(cause)}, so ${titleOf(ruleSet)} is backing off`;
     const { is, ...details } = cause;
     signals.emit("fight", this.name);
     log.warn(
       { function: this.name, target: target.about, cause: is, ...details },
       `${describe(target.about)}: ${message} for ${waitMs / 1000} s`,
     );
-    void events.onTarget({ ...target, reason: "FieldFight", message });
+    void events.onTarget({ ...target, reason: is === "restarts" ? "RestartStorm" : "FieldFight", message });
   }
 }

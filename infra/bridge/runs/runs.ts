@@ -1,15 +1,16 @@
-/** Every rule set that the bridge follows. Sections share their watches, and so do the instances of one namespace. */
+/** Every rule set that the bridge follows. Sections share their watches, and so do the Grafts of one namespace. */
 
 import type { Account } from "../../../shared/kube/client.js";
 import type { Ref } from "../../../shared/kube/objects.js";
-import { isInstance } from "../../../shared/rulesets/instances.js";
+import type { Facts } from "../../../shared/lifecycle/phase.js";
+import { isGraft } from "../../../shared/rulesets/grafts.js";
 import type { RuleSet } from "../../../shared/rulesets/rule-set.js";
 import { withinWatchLimit } from "../../../shared/rulesets/watch-limit.js";
 import { WatchSet } from "../watch/watch-set.js";
 import type { RunContext } from "./rule-set-run.js";
 import { RuleSetRun } from "./rule-set-run.js";
 
-type Tenant = { context: RunContext; watches: WatchSet; runs: Set<RuleSetRun>; due?: NodeJS.Timeout };
+type Tenant = { context: RunContext; watches: WatchSet; runs: Set<RuleSetRun>; due?: () => void };
 
 /** Rule sets that arrive together start their shared watches once. */
 const GATHER_MS = 10;
@@ -42,11 +43,15 @@ export class Runs {
     return subscriptions.length > 0 && subscriptions.every((each) => tenant?.watches.isWatching(each));
   }
 
-  /** An instance's watches and Events act as its `account`. */
+  /** A Graft's watches and Events act as its `account`. */
   open(name: string, instance?: Ref, account?: Account): RuleSetRun {
     const namespace = account?.namespace ?? "";
     const tenant = this.tenants.get(namespace) ?? this.newTenant(account);
-    const run = new RuleSetRun(name, tenant.context, () => this.rewatch(namespace, tenant), instance);
+    const host = {
+      resubscribed: () => this.rewatch(namespace, tenant),
+      isListing: () => this.isListing(run),
+    };
+    const run: RuleSetRun = new RuleSetRun(name, tenant.context, host, instance);
     this.tenants.set(namespace, tenant);
     tenant.runs.add(run);
     return run;
@@ -66,17 +71,26 @@ export class Runs {
   }
 
   private rewatch(namespace: string, tenant: Tenant): void {
-    tenant.due ??= setTimeout(() => {
+    tenant.due ??= this.context.clock.after(GATHER_MS, () => {
       tenant.due = undefined;
       const runs = [...tenant.runs];
-      const instances = runs.flatMap(({ ruleSet }) => (ruleSet && isInstance(ruleSet) ? ruleSet : []));
-      const admitted = new Set<RuleSet | undefined>(withinWatchLimit(instances));
+      const grafts = runs.flatMap(({ ruleSet }) => (ruleSet && isGraft(ruleSet) ? ruleSet : []));
+      const admitted = new Set<RuleSet | undefined>(withinWatchLimit(grafts));
       const isWithinLimit = ({ instance, ruleSet }: RuleSetRun) =>
         !instance || !ruleSet || admitted.has(ruleSet);
       tenant.watches.follow(runs.filter(isWithinLimit).flatMap(({ subscriptions }) => subscriptions));
       // The function finds the same, and says it in the status.
       for (const run of runs) if (!isWithinLimit(run)) run.outbox.requestSweep();
       if (runs.length === 0) this.tenants.delete(namespace);
-    }, GATHER_MS);
+    });
   }
+}
+
+/** Turns one function's section of the settings into runs. A new revision of the section gets a new provider. */
+export interface Provider {
+  readonly section: RuleSet;
+  /** It knows which rule sets there are. */
+  readonly ready: boolean;
+  settingsAre?(state: Facts["settings"]): void;
+  stop(): void;
 }

@@ -9,8 +9,8 @@ import { ledgerRef } from "../../../shared/rulesets/companions.js";
 import type { RuleSet } from "../../../shared/rulesets/rule-set.js";
 import { removalLimitOf } from "../../../shared/rulesets/rule-set.js";
 import { messageOf } from "../../../shared/support/errors.js";
-import type { Provider } from "./provider.js";
 import type { RuleSetRun, RunContext } from "./rule-set-run.js";
+import type { Provider } from "./runs.js";
 
 /** A section is one rule set. The ledgers of its brake and its rollout are ConfigMaps, which this watches. */
 export class SectionProvider implements Provider {

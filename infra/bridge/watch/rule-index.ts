@@ -1,8 +1,18 @@
+import { hash } from "node:crypto";
 import type { Collection } from "../../../shared/kube/client.js";
-import { isPaused, type KubeObject, nameFromKey } from "../../../shared/kube/objects.js";
-import { notePath } from "../../../shared/merge/note/note.js";
+import {
+  EXCEPT,
+  isPaused,
+  type KubeObject,
+  nameFromKey,
+  SECRET,
+  sameKind,
+} from "../../../shared/kube/objects.js";
+import { hasTrace, notePath } from "../../../shared/merge/note/note.js";
+import { TEMPLATE } from "../../../shared/merge/note/rollbacks.js";
 import { isInterrupted } from "../../../shared/merge/ownership/hand-back.js";
-import { valueAt } from "../../../shared/merge/paths.js";
+import { isApplyOf, leavesOf, subtreeAt } from "../../../shared/merge/ownership/ownership.js";
+import { isMetadata, valueAt, valuesAt, withValue } from "../../../shared/merge/paths.js";
 import { Routes, selected } from "../../../shared/rules/routes.js";
 import type { Rule, Source, Watch } from "../../../shared/rules/rule.js";
 import {
@@ -12,9 +22,8 @@ import {
   plannedTarget,
   writesOf,
 } from "../../../shared/rules/scope.js";
-import type { Attribution } from "../loops/attribution.js";
-import { type Claim, Claims } from "../loops/claims.js";
-import { digestOf, withoutSecretData } from "./digest.js";
+import { type Holding, holdingOf, revertIn } from "./holdings.js";
+import type { LoopCause, LoopLimit } from "./loop-limit.js";
 
 /** One collection as one rule remembers it. `update` gives the keys of the targets to look at. */
 export type Tracker = {
@@ -27,20 +36,41 @@ export type Tracker = {
 export type IndexListener = {
   /** Every version of a target, even one that changes only its status. */
   seen(key: string, object: KubeObject | undefined): void;
-  gone(key: string): void;
+  /** A target has come, gone, or been paused or resumed. */
+  recounted(key: string, isGone: boolean): void;
   due(key: string, at: Date | undefined): void;
   /** A target is to be looked at, unless this version is the echo of a write that needs no second look. */
   mayEcho(key: string, version: string): void;
   /** A source changed, whether or not it feeds a target that is known yet. */
   stirred(): void;
-  /** Whether a source's change is to reach this target now. */
-  mayFeed(key: string): boolean;
   /** Only a sweep can find the targets that a change concerns. */
   needsSweep(): void;
 };
 
-/** `inputs` digests what the rule reads of the target, and `digest` that and all that it may write. */
-type TargetEntry = { digest: number; inputs: number; joins: string[]; claim: Claim };
+/** Digests of one target, and what the rule holds there. */
+type TargetEntry = {
+  /** Of what the rule reads. */
+  inputs: number;
+  /** Of that, and of all that the rule may write. */
+  content: number;
+  /** Of our entry, our note and the values that we own. */
+  ours: number;
+  template?: number;
+  /** The `content` of the last few versions, and of those that came before our last write. */
+  recent?: number[];
+  replaced?: number[];
+  /** Our patch waits for its hand-back. */
+  isPatching: boolean;
+  isPaused: boolean;
+  joins: string[];
+  holding: Holding;
+};
+
+const UNDONE: LoopCause = {
+  is: "rival",
+  fields: ["what we changed in a list or a map of theirs"],
+  rival: "its owner",
+};
 
 /** What the bridge remembers for one rule: digests, and the keys that join sources to targets. No objects. */
 export class RuleIndex {
@@ -51,16 +81,16 @@ export class RuleIndex {
   /** What is compared of a target: what the rule reads, and what it writes. */
   private readonly tracked: Watch;
   private readonly read: Watch;
-  private readonly claims: Claims;
 
   constructor(
     readonly rule: Rule,
     private readonly manager: string,
     private readonly listener: IndexListener,
     /** None where nothing is written, and so nothing can loop. */
-    private readonly attribution?: Attribution,
+    private readonly loops?: LoopLimit,
+    /** The rule restarts pods, and no rollout paces that. */
+    private readonly isUnpaced = false,
   ) {
-    this.claims = new Claims(manager, rule.retires ?? []);
     this.routes = new Routes(rule);
     const { reads } = rule.target;
     this.read = withoutSecretData(rule.target);
@@ -80,18 +110,33 @@ export class RuleIndex {
     return [...this.expiries.values()].reduce((a, b) => Math.min(a, b), Infinity);
   }
 
+  get size(): number {
+    return this.targets.size;
+  }
+
   everyTarget(): string[] {
     return [...new Set([...this.targets.keys(), ...this.routes.promised])];
   }
 
   private updateTarget(key: string, seen: KubeObject | undefined, quietly: boolean): string[] {
     const object = seen && this.rule.concerns?.(seen) !== false ? seen : undefined;
+    // The loop limit judges the version first, so that the listener can heed it.
+    const keys = this.keysAfterChange(key, { seen, object }, quietly);
     this.listener.seen(key, object);
+    return keys;
+  }
+
+  /** `object` is what was `seen`, if that concerns the rule. */
+  private keysAfterChange(
+    key: string,
+    { seen, object }: Record<"seen" | "object", KubeObject | undefined>,
+    quietly: boolean,
+  ): string[] {
     const before = this.targets.get(key);
     const after = object && this.entryOf(object);
     // An object that was in the way of a spread target has gone.
     if (!seen && !before && this.routes.isSpreadTo(key)) return [key];
-    if (before?.digest === after?.digest) return [];
+    if (before?.content === after?.content && before?.ours === after?.ours) return [];
     this.routes.rejoin(key, before?.joins ?? [], after?.joins ?? []);
     if (after) this.targets.set(key, after);
     else this.targets.delete(key);
@@ -100,20 +145,56 @@ export class RuleIndex {
     else this.expiries.delete(key);
     if (this.rule.due) this.listener.due(key, object && this.rule.due(object));
 
-    if (!after && !this.mayCreate(key)) {
-      this.listener.gone(key);
-      return [];
-    }
-    if (quietly || !this.attribution) return [key];
-    const revert = before && this.claims.lost(before.claim, object);
-    const gained = Boolean(before && after && this.claims.gained(before.claim, after.claim));
-    const inputsMoved = before?.inputs !== after?.inputs;
-    if (!this.attribution.targetChanged(key, object, { revert, gained, inputsMoved })) return [];
+    const isGone = !after && !this.mayCreate(key);
+    if (isGone || (!quietly && before?.isPaused !== after?.isPaused)) this.listener.recounted(key, isGone);
+    if (isGone) return [];
+    if (quietly || !this.loops) return [key];
+    if (!this.mayLook(this.loops, key, object, before, after)) return [];
     // A write that changes what the rule reads may change what it wants.
-    const readsAnew = before ? inputsMoved : this.rule.target.reads?.length !== 0;
+    const readsAnew = before ? before.inputs !== after?.inputs : this.rule.target.reads?.length !== 0;
     if (readsAnew || !object?.metadata.resourceVersion) return [key];
     this.listener.mayEcho(key, object.metadata.resourceVersion);
     return [];
+  }
+
+  /** Tells the loop limit what sort of change this is, as far as the two versions show. */
+  private mayLook(
+    loops: LoopLimit,
+    key: string,
+    object?: KubeObject,
+    before?: TargetEntry,
+    after?: TargetEntry,
+  ): boolean {
+    if (!object || !after)
+      return loops.look(key, { is: "rival", fields: ["the whole object"], rival: "whoever deletes it" });
+    if (!before) return hasTrace(object, this.manager) ? loops.wrote(key) : loops.input(key, "target");
+    after.recent = [...(before.recent ?? []).slice(-7), before.content];
+    after.replaced = before.replaced;
+    const revert =
+      !after.isPatching && revertIn(object, before.holding, this.manager, this.rule.retires ?? []);
+    if (revert) return loops.look(key, { is: "rival", ...revert });
+    if (this.isOurWrite(object, before, after)) {
+      if (!before.isPatching) after.replaced = after.recent;
+      return loops.wrote(key, before.template !== after.template);
+    }
+    // If the rule reads what has come back, only the very version that we replaced counts. Any other is an input.
+    const undone = after.inputs === before.inputs ? before.replaced : before.replaced?.slice(-1);
+    if (after.content !== before.content && undone?.includes(after.content)) return loops.look(key, UNDONE);
+    return after.inputs === before.inputs ? loops.look(key) : loops.input(key, "target");
+  }
+
+  private isOurWrite(object: KubeObject, before: TargetEntry, after: TargetEntry): boolean {
+    // A hand-back changes no value.
+    if (before.isPatching) return after.content === before.content;
+    if (after.isPatching) return true;
+    // What we own in another's list item goes when that item does.
+    const hasLost = leavesOf(before.holding.owned).some((path) => !subtreeAt(after.holding.owned, path));
+    if (after.ours !== before.ours) return !hasLost;
+    // A webhook may undo our change and make one of its own, so that only the time shows our write.
+    const timeOf = ({ time = "" }) => time;
+    const entries = object.metadata.managedFields ?? [];
+    const ours = entries.find((entry) => isApplyOf(entry, this.manager));
+    return ours !== undefined && entries.every((entry) => entry === ours || timeOf(entry) < timeOf(ours));
   }
 
   private mayCreate(key: string): boolean {
@@ -122,15 +203,25 @@ export class RuleIndex {
 
   private entryOf(object: KubeObject): TargetEntry {
     const joins = this.joinsOf(object);
-    const claim = this.claims.of(object);
+    const { manager } = this;
+    const holding = holdingOf(object, manager, this.rule.retires ?? []);
     const inputs = digestOf(object, this.read, joins, isPaused(object));
-    const note = valueAt(object, notePath(this.manager));
+    const isPatching = isInterrupted(object, manager);
     // Ownership counts as well as values: a stale apply can claim a field without changing it.
+    const values = leavesOf(holding.owned).map((path) => valueAt(object, path));
     return {
-      digest: digestOf(object, this.tracked, inputs, claim.owned, note, isInterrupted(object, this.manager)),
       inputs,
+      content: digestOf(
+        { ...object, ...withValue(object, notePath(manager), undefined) },
+        this.tracked,
+        this.read.reads && inputs,
+      ),
+      ours: numberFor([holding, values, valueAt(object, notePath(manager)), isPatching]),
+      template: this.isUnpaced ? numberFor(valueAt(object, TEMPLATE) ?? null) : undefined,
+      isPatching,
+      isPaused: isPaused(object),
       joins,
-      claim,
+      holding,
     };
   }
 
@@ -157,8 +248,7 @@ export class RuleIndex {
       this.listener.stirred();
       if (this.rule.discover) this.listener.needsSweep();
       const fed = this.rule.discover ? [] : reach === "every" ? this.everyTarget() : reach;
-      const due = this.attribution?.sourceChanged(watch, position, key, seen, fed) ?? fed;
-      return due.filter((target) => this.listener.mayFeed(target));
+      return fed.filter((target) => this.loops?.input(target) ?? true);
     });
   }
 }
@@ -170,4 +260,29 @@ function trackersOf(watch: Watch, known: Map<string, unknown>, update: Tracker["
       [...known.keys()].filter((key) => !collection.name || nameFromKey(key).name === collection.name),
     update,
   }));
+}
+
+/** A 48-bit number that changes when the object's identity, what the watch reads of it, or `extra` does. */
+export function digestOf(object: KubeObject, { reads }: Pick<Watch, "reads">, ...extra: unknown[]): number {
+  const { uid, deletionTimestamp, annotations } = object.metadata;
+  const read = reads ? reads.map((path) => valuesAt(object, path)) : withoutStatus(object);
+  return numberFor([uid, deletionTimestamp, annotations?.[EXCEPT], extra, read]);
+}
+
+export function numberFor(content: unknown): number {
+  return Number.parseInt(hash("sha256", JSON.stringify(content)).slice(0, 12), 16);
+}
+
+/** Also without the metadata that moves whenever the status does. */
+function withoutStatus(object: KubeObject) {
+  const moving = { resourceVersion: undefined, generation: undefined, managedFields: undefined };
+  return { ...object, status: undefined, metadata: { ...object.metadata, ...moving } };
+}
+
+const VERSION = ["metadata", "resourceVersion"];
+
+/** The bridge never fetches a Secret's data. Any new version stands for a change to it. */
+export function withoutSecretData<W extends Watch>(watch: W): W {
+  if (!sameKind(watch, SECRET)) return watch;
+  return { ...watch, reads: watch.reads?.map((path) => (isMetadata(path) ? path : VERSION)) ?? [VERSION] };
 }

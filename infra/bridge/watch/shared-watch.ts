@@ -3,7 +3,7 @@
 import type { Collection, KubeClient } from "../../../shared/kube/client.js";
 import { hasStatus, UnknownKindError } from "../../../shared/kube/errors.js";
 import { type Follower, listAndWatch } from "../../../shared/kube/list-watch.js";
-import { type KubeObject, keyOf } from "../../../shared/kube/objects.js";
+import type { KubeObject } from "../../../shared/kube/objects.js";
 import { messageOf } from "../../../shared/support/errors.js";
 import type { Logger } from "../../../shared/support/log.js";
 import type { Signals } from "../signals.js";
@@ -19,7 +19,7 @@ export type Subscription = {
 export type WatchContext = { client: KubeClient; log: Logger; signals: Signals; watchSeconds?: number };
 
 /** One that is `behind` has not seen every change, and is swept after the next list. */
-type Member = { subscription: Subscription; tracker: Tracker; unseen: Set<string>; behind: boolean };
+type Member = { subscription: Subscription; tracker: Tracker; behind: boolean };
 
 export class SharedWatch implements Follower {
   state: "starting" | "watching" | "waiting" | "failing" = "starting";
@@ -38,7 +38,7 @@ export class SharedWatch implements Follower {
   }
 
   join(subscription: Subscription, tracker: Tracker): this {
-    this.members.push({ subscription, tracker, unseen: new Set(), behind: true });
+    this.members.push({ subscription, tracker, behind: true });
     return this;
   }
 
@@ -57,40 +57,25 @@ export class SharedWatch implements Follower {
     void listAndWatch(client, this.collection, this, { signal: this.aborter.signal, watchSeconds, current });
   }
 
-  listing(): void {
+  keys(): string[] {
+    return this.members.flatMap(({ tracker }) => tracker.keys());
+  }
+
+  seen(key: string, object: KubeObject | undefined, isListed: boolean): void {
     for (const member of this.members) {
-      member.unseen = new Set(member.tracker.keys());
-      member.behind ||= this.state !== "starting";
+      member.behind ||= isListed && this.state !== "starting";
+      const targets = this.update(member, key, object);
+      if (!member.behind && targets.length > 0) member.subscription.changed(targets);
     }
   }
 
-  found(object: KubeObject): void {
-    const key = keyOf(object.metadata);
-    for (const member of this.members) {
-      member.unseen.delete(key);
-      this.relisted(member, key, object);
-    }
-  }
-
-  listed(): void {
-    this.forgetUnseen();
-    this.resumed();
-    const behind = this.members.filter((member) => member.behind);
-    for (const member of behind) member.behind = false;
-    this.settled(behind.map(({ subscription }) => subscription));
-  }
-
-  changed(object: KubeObject, deleted: boolean): void {
-    for (const member of this.members) {
-      const targets = this.update(member, keyOf(object.metadata), deleted ? undefined : object);
-      if (targets.length > 0) member.subscription.changed(targets);
-    }
-  }
-
-  resumed(): void {
+  synced(afterList: boolean): void {
     if (this.lastProblem) this.context.log.info({}, `watching ${this.collection.kind} objects`);
+    const behind = this.members.filter((member) => afterList && (member.behind || this.state !== "starting"));
     this.lastProblem = "";
     this.state = "watching";
+    for (const member of behind) member.behind = false;
+    if (afterList) this.settled(behind.map(({ subscription }) => subscription));
   }
 
   failed(error: unknown): void {
@@ -99,28 +84,12 @@ export class SharedWatch implements Follower {
     const first = this.state === "starting";
     const absent = error instanceof UnknownKindError;
     this.state = absent ? "waiting" : "failing";
-    if (absent) {
-      this.listing();
-      this.forgetUnseen();
-    }
     const problem = `${absent ? "waiting for a CRD" : `retrying the ${this.collection.kind} watch`}: ${messageOf(error)}`;
     const isExpected = absent && this.subscriptions.every(({ index }) => index.rule.optional);
     if (problem !== this.lastProblem) this.context.log[isExpected ? "debug" : "warn"]({}, problem);
     this.lastProblem = problem;
     // The rule's other watches need not wait for this one.
     if (first) this.settled(this.subscriptions);
-  }
-
-  private forgetUnseen(): void {
-    for (const member of this.members) {
-      for (const key of member.unseen) this.relisted(member, key, undefined);
-      member.unseen.clear();
-    }
-  }
-
-  private relisted(member: Member, key: string, object: KubeObject | undefined): void {
-    const targets = this.update(member, key, object);
-    if (!member.behind && targets.length > 0) member.subscription.changed(targets);
   }
 
   /** A rule's `implies` that throws for one object must not stop the watch for the rest. */
