@@ -1,3 +1,4 @@
+import { RE2JS } from "re2js";
 import { isAutomatic, isCopy, originOf, permissionOf } from "../../../functions/reflect/annotations.js";
 import type { KubeClient } from "../../../shared/kube/client.js";
 import { everyObject, titleOfObject } from "../../../shared/kube/listing.js";
@@ -10,23 +11,45 @@ import {
   type ObjectMeta,
   SECRET,
 } from "../../../shared/kube/objects.js";
+import { mayBeChosen } from "../../../shared/rules/namespace-choice.js";
+import { listIn } from "../../../shared/support/name-patterns.js";
+import type { Install } from "./installs.js";
 import type { Survey } from "./survey.js";
+import { wildcardPattern } from "./wildcards.js";
 
 /** It fetches no Secret's data, so it compares a copy with its source by their annotations. */
-export async function surveyReflector(client: KubeClient): Promise<Survey> {
+export async function surveyReflector(client: KubeClient, installs: Install[]): Promise<Survey> {
   const metadataOf = (kind: Kind) => everyObject(client, { ...kind, metadataOnly: true });
   const namespaces = new Map((await metadataOf(NAMESPACE)).map(({ metadata }) => [metadata.name, metadata]));
+  // Our globs have no `?`, so such a pattern becomes the names that it matches.
+  const exclude = installs
+    .flatMap(({ variable }) => listIn(variable("ES_Reflector__Watcher__ExcludedNamespaces")?.toLowerCase()))
+    .flatMap((glob) =>
+      glob.includes("?")
+        ? [...namespaces.keys()].filter((name) => RE2JS.matches(wildcardPattern(glob), name))
+        : glob,
+    );
   const differences: string[] = [];
-  let isInUse = false;
+  const homes = new Set<string>();
   for (const kind of [SECRET, CONFIG_MAP]) {
     const objects = new Map((await metadataOf(kind)).map((object) => [keyOf(object.metadata), object]));
     for (const object of objects.values()) {
-      isInUse ||= isCopy(object) || permissionOf(object) !== undefined;
+      if (!mayBeChosen({ exclude }, object.metadata.namespace)) continue;
+      const home = isCopy(object)
+        ? originOf(object)?.namespace
+        : permissionOf(object) && object.metadata.namespace;
+      if (home && mayBeChosen({ exclude }, home)) homes.add(home);
       const found = (isCopy(object) ? aboutCopy : aboutSource)(object, objects, namespaces);
       differences.push(...found.map((line) => `${titleOfObject(object)}: ${line}`));
     }
   }
-  return { settings: isInUse ? { reflect: {} } : undefined, differences };
+  return {
+    settings:
+      homes.size > 0
+        ? { reflect: { from: { names: [...homes].sort() }, ...(exclude.length > 0 && { to: { exclude } }) } }
+        : undefined,
+    differences,
+  };
 }
 
 type Look = (
@@ -39,6 +62,8 @@ const aboutCopy: Look = (copy, objects, namespaces) => {
   const origin = originOf(copy);
   if (!origin) return ["its annotation reflects is not namespace/name, so kubegraft rejects it"];
   const [source, home] = [objects.get(keyOf(origin)), namespaces.get(copy.metadata.namespace ?? "")];
+  if (home?.name.startsWith("kube-"))
+    return [`kubegraft no longer updates it, unless reflect.to.names has ${home.name} in full`];
   if (source && isCopy(source))
     return [`its source ${keyOf(origin)} is a copy itself, so kubegraft leaves it as it is`];
   const permission = source && permissionOf(source);

@@ -1,5 +1,4 @@
 import * as z from "zod/mini";
-import { TRUST_MANAGER_BUNDLE } from "../../../functions/tls-config/copy-rule.js";
 import { supplyOf } from "../../../functions/tls-config/sources.js";
 import { requestLimit } from "../../../shared/engine/pass/pass.js";
 import { LiveReader } from "../../../shared/engine/read/live-reader.js";
@@ -8,8 +7,7 @@ import { readsFor } from "../../../shared/engine/read/source-reads.js";
 import { wholeKind } from "../../../shared/engine/report/report.js";
 import type { KubeClient } from "../../../shared/kube/client.js";
 import { everyObject, titleOfObject } from "../../../shared/kube/listing.js";
-import { CONFIG_MAP, controllerOf, type KubeObject, SECRET, sameKind } from "../../../shared/kube/objects.js";
-import { TEMPLATE } from "../../../shared/merge/note/rollbacks.js";
+import { CONFIG_MAP, controllerOf, SECRET, sameKind } from "../../../shared/kube/objects.js";
 import { valueAt, valuesAt } from "../../../shared/merge/paths.js";
 import { shortHash } from "../../../shared/support/display.js";
 import { InputError, messageOf } from "../../../shared/support/errors.js";
@@ -18,6 +16,8 @@ import { readBundle } from "../../../shared/trust/bundle.js";
 import { copyPlacesOf } from "../../../shared/trust/copy.js";
 import { EVERY_KEY, trustSettings } from "../../../shared/trust/settings.js";
 import { STORES } from "../../../shared/trust/stores.js";
+import type { Install } from "./installs.js";
+import { isOn, runsImage } from "./installs.js";
 import type { Survey } from "./survey.js";
 
 const fromObjects = z.optional(
@@ -54,15 +54,26 @@ const bundleSpec = z.object({
   ),
 });
 
-export function trustNamespaceAmong(workloads: KubeObject[]): string {
-  const flags = workloads
-    .flatMap((each) => valuesAt(each, [...TEMPLATE, "spec", "containers", "*", "args", "*"]))
-    .join(" ");
-  return /--trust-namespace[= ](\S+)/.exec(flags)?.[1] ?? "cert-manager";
-}
+const TRUST_MANAGER_BUNDLE = { apiVersion: "trust.cert-manager.io/v1alpha1", kind: "Bundle" };
 
-export async function surveyTrustManager(client: KubeClient, namespace: string): Promise<Survey> {
-  const [bundles, differences]: [Fields, string[]] = [{}, []];
+/** What trust-manager's flags say. With no `targets`, it writes to every namespace. */
+type Flags = { namespace: string; targets: string[]; dropsExpired: boolean; dropsNonCa: boolean };
+
+export async function surveyTrustManager(
+  client: KubeClient,
+  installs: Install[],
+  trustNamespace?: string,
+): Promise<Survey> {
+  const running = installs.filter(
+    (each) => runsImage(each, "trust-manager") || each.flag("trust-namespace")[0],
+  );
+  const flags = {
+    namespace: trustNamespace ?? running.flatMap(({ flag }) => flag("trust-namespace"))[0] ?? "cert-manager",
+    targets: running.flatMap(({ flag }) => flag("target-namespaces")),
+    dropsExpired: isOn(running, "filter-expired-certificates"),
+    dropsNonCa: isOn(running, "filter-non-ca-certs"),
+  };
+  const [bundles, differences, faults]: [Fields, string[], string[]] = [{}, [], []];
   for (const object of await everyObject(client, TRUST_MANAGER_BUNDLE)) {
     const say = (line: string) => void differences.push(`${titleOfObject(object)}: ${line}`);
     const spec = bundleSpec.safeParse(fieldOf(object, "spec")).data;
@@ -74,12 +85,12 @@ export async function surveyTrustManager(client: KubeClient, namespace: string):
     const { name } = object.metadata;
     const plain = name.replaceAll(".", "-");
     const key = plain.length > 40 || plain in bundles ? `${plain.slice(0, 27)}-${shortHash(name)}` : plain;
-    bundles[key] = bundleFor(name, spec, namespace, say);
+    bundles[key] = bundleFor(name, spec, flags, say);
     await compareCertificates(client, bundles[key], say).catch((error: unknown) =>
-      say(`its certificates cannot be compared: ${messageOf(error)}`),
+      faults.push(`${titleOfObject(object)}: ${messageOf(error)}`),
     );
   }
-  return { settings: isEmptyMap(bundles) ? undefined : { tlsConfig: { bundles } }, differences };
+  return { settings: isEmptyMap(bundles) ? undefined : { tlsConfig: { bundles } }, differences, faults };
 }
 
 type Spec = z.output<typeof bundleSpec>;
@@ -93,7 +104,7 @@ function obstacleIn({ sources, target: { configMap, secret } }: Spec): string | 
 function bundleFor(
   name: string,
   { sources, target }: Spec,
-  namespace: string,
+  { namespace, targets, dropsExpired, dropsNonCa }: Flags,
   say: (line: string) => void,
 ): Fields {
   const { configMap, secret, namespaceSelector = {}, additionalFormats } = target;
@@ -103,18 +114,14 @@ function bundleFor(
     key: includeAllKeys ? EVERY_KEY : key,
   });
 
-  const formats = Object.entries(STORES).flatMap(([format, store]) => {
-    const given = additionalFormats[format];
-    if (given && given.key !== store.key)
+  const stores = Object.entries(additionalFormats).filter(([format]) => format in STORES);
+  for (const [format, { password }] of stores)
+    if (password && password !== "changeit")
       say(
-        `kubegraft keeps its ${format} store under the key ${store.key}, so ${given.key} is no longer updated; the format is left out, since a new key restarts whatever reloads`,
+        `at the next change, kubegraft writes its own ${format} store, which opens with no password or with changeit`,
       );
-    else if (given)
-      say(
-        `at the next change, kubegraft writes its own ${format} store; check the password against docs/reference/trust.md`,
-      );
-    return given?.key === store.key ? format : [];
-  });
+  const inTargets = { key: "kubernetes.io/metadata.name", operator: "In", values: targets };
+  const terms = [...valuesAt(namespaceSelector, ["matchExpressions", "*"]), inTargets];
   if (!configMap) say("kubegraft also writes each copy as a ConfigMap");
   if (configMap?.metadata || secret?.metadata)
     say("kubegraft puts no labels or annotations on new copies; a Graft can");
@@ -128,12 +135,18 @@ function bundleFor(
       ...(source.inLine ? [{ inline: source.inLine }] : []),
       ...(source.useDefaultCAs ? [{ publicRoots: true }] : []),
     ]),
-    namespaceSelector,
+    namespaceSelector:
+      targets.length > 0 ? { ...Object(namespaceSelector), matchExpressions: terms } : namespaceSelector,
+    ...(dropsExpired && { dropExpired: true }),
+    ...(dropsNonCa && { dropNonCa: true }),
     configMapName: name,
     bundleKey: (configMap ?? secret)?.key,
     ...(secret && { secretName: name }),
     ...(secret && configMap && secret.key !== configMap.key && { secretKey: secret.key }),
-    ...(formats.length > 0 && { formats }),
+    ...(stores.length > 0 && {
+      formats: stores.map(([format]) => format),
+      storeKeys: Object.fromEntries(stores.map(([format, { key }]) => [format, key])),
+    }),
   };
 }
 
