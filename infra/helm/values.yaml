@@ -44,12 +44,12 @@ crd:
 
 serviceAccountAnnotations: {}
 
-# The admission functions. graft-admit runs when the settings have graft.admission.
+# The admission functions. graft-admit runs when the settings have a graft section, unless that has admission: false.
 webhook:
   # Runs tls-inject. It needs tlsConfig.pods or tlsConfig.inject in the settings.
   enabled: false
   replicas: 2
-  # With neither cert-manager nor a Secret, the chart makes a certificate of ten years, and keeps it through upgrades.
+  # With neither cert-manager nor a Secret, the set-up Job makes a certificate of ten years, and keeps it through upgrades.
   certManager:
     enabled: false
     # Empty means a CA of ten years that the chart makes.
@@ -68,11 +68,11 @@ monitoring:
   labels: {}
 
 resources:
-  requests: { cpu: 100m, memory: 128Mi }
+  requests: { cpu: 100m, memory: 256Mi }
   limits: { memory: 512Mi }
 
 env: []
-# More flags for `run` or `bridge`. One that the chart sets too, such as --resync, stands in for it.
+# More flags for `run` or `bridge`. A flag that the chart sets, such as --resync, may not be among them.
 extraArgs: []
 # For the pod of `run` or `bridge`, as for your own functions' code, or a token for Google outside GKE.
 extraVolumes: []

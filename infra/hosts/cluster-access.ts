@@ -9,9 +9,8 @@ import {
 import type { ClusterOptions } from "../../shared/kube/access/kubeconfig.js";
 import { ConnectionError } from "../../shared/kube/errors.js";
 import { InputError, messageOf } from "../../shared/support/errors.js";
-import { hasOnlyPodAccount, kubeconfigPaths } from "./environment.js";
+import { kubeconfigPaths } from "./environment.js";
 import { type Fleet, GKE_ENDPOINT, gkeServer, type Member, memberNamed, parseFleet } from "./fleet.js";
-import { createLogger } from "./logger.js";
 import { googleTokens, type TokenSource } from "./tokens.js";
 
 /** A server and a token, with no kubeconfig. A GKE DNS endpoint has a publicly trusted certificate, so it needs no CA. */
@@ -60,14 +59,6 @@ export function credentialsFor(options: AccessOptions, tokens = GOOGLE): Credent
     context,
     gkeEndpoint = process.env.KUBEGRAFT_GKE_ENDPOINT,
   }: Member = fleet?.get(options.cluster ?? "") ?? options;
-  // A fleet's cluster is never replaced by the one that the pod runs in.
-  if (context && !kubeconfig && !fleet && hasOnlyPodAccount()) {
-    createLogger().warn(
-      {},
-      `there is no kubeconfig, so the context "${context}" is ignored and the pod's service account is used`,
-    );
-    return new KubeconfigCredentials({}, kubeconfigPaths, process.env);
-  }
   if (!gkeEndpoint || kubeconfig || context)
     return new KubeconfigCredentials({ kubeconfig, context }, kubeconfigPaths, process.env);
   const server = gkeServer(gkeEndpoint);

@@ -39,10 +39,6 @@ export function kubeconfigPaths(): string[] {
   );
 }
 
-export function hasOnlyPodAccount(): boolean {
-  return Boolean(process.env.KUBERNETES_SERVICE_HOST) && kubeconfigPaths().length === 0;
-}
-
 export async function traceIfAsked(service: string): Promise<void> {
   // Cloud Run and Knative both set K_SERVICE.
   if (process.env.OTEL_EXPORTER_OTLP_ENDPOINT)

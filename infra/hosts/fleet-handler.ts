@@ -1,10 +1,11 @@
 import { LRUCache } from "lru-cache";
-import { BusyError, type Serve } from "../../shared/events/handler.js";
-import { clusterNamedIn } from "../../shared/events/origin.js";
+import { BusyError, queryOf, type Request, type Serve } from "../../shared/events/handler.js";
+import { sourcesIn } from "../../shared/events/payload.js";
 import type { Credentials } from "../../shared/kube/access/credentials.js";
 import { KubeClient } from "../../shared/kube/client.js";
 import { ConnectionError } from "../../shared/kube/errors.js";
-import { messageOf } from "../../shared/support/errors.js";
+import { quoted } from "../../shared/support/display.js";
+import { InputError, messageOf } from "../../shared/support/errors.js";
 import { credentialsFor } from "./cluster-access.js";
 import type { Fleet } from "./fleet.js";
 
@@ -45,4 +46,21 @@ export function serveFleet(fleet: Fleet, open: (place: Place) => Serve): Serve {
       throw new BusyError(`the API server of the cluster ${cluster} is not answering`);
     return serve(body, request);
   };
+}
+
+export function clusterNamedIn(body: unknown, request: Request): string {
+  const { "ce-source": source, "ce-type": type } = request.headers;
+  const event = source === undefined ? body : { specversion: "1.0", source, type, data: body };
+  return theOneOf(
+    [...queryOf(request).getAll("cluster"), ...sourcesIn(event)],
+    "add ?cluster=NAME to the URL",
+  );
+}
+
+export function theOneOf(names: string[], advice: string): string {
+  const [name, other] = new Set(names);
+  if (name === undefined) throw new InputError(`no cluster is named: ${advice}`);
+  if (other !== undefined)
+    throw new InputError(`two clusters are named: ${quoted(name)} and ${quoted(other)}`);
+  return name;
 }

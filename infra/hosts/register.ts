@@ -1,6 +1,6 @@
 import { http } from "@google-cloud/functions-framework";
 import type { AdmissionDefinition } from "../../shared/rules/admission.js";
-import { camelCase, definitionsIn } from "../../shared/rules/rule.js";
+import { camelCase, definitionsIn } from "../../shared/rules/definition.js";
 import { standaloneHandler } from "./standalone.js";
 
 /** A deployable folder's entry point. `exported` holds the function, or the one whose section governs the `admission`. */

@@ -2,7 +2,7 @@ import { type Hosting, serveFunction } from "../../shared/events/function-handle
 import { type Handler, jsonHandler } from "../../shared/events/handler.js";
 import { KubeClient } from "../../shared/kube/client.js";
 import type { AdmissionDefinition } from "../../shared/rules/admission.js";
-import type { FunctionDefinition } from "../../shared/rules/rule.js";
+import type { FunctionDefinition } from "../../shared/rules/definition.js";
 import { SettingsSource } from "../../shared/rulesets/settings-source.js";
 import type { Logger } from "../../shared/support/log.js";
 import { type AccessOptions, credentialsFor, fleetFor } from "./cluster-access.js";

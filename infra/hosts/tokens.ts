@@ -1,3 +1,6 @@
+import { hash, timingSafeEqual } from "node:crypto";
+import { BlockList, isIP } from "node:net";
+import type { Handler } from "../../shared/events/handler.js";
 import { InputError, messageOf } from "../../shared/support/errors.js";
 import { MIB, readTextFile } from "../../shared/support/files.js";
 
@@ -45,3 +48,36 @@ export function googleTokens(): TokenSource {
     },
   };
 }
+
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet("127.0.0.0", 8);
+LOOPBACK.addAddress("::1", "ipv6");
+
+export function isLoopback(host: string): boolean {
+  return (
+    host === "localhost" || (isIP(host) !== 0 && LOOPBACK.check(host, isIP(host) === 6 ? "ipv6" : "ipv4"))
+  );
+}
+
+/** A managed API server sends a webhook no credential, so a webhook's token is its path. */
+export function requiringToken(handler: Handler, tokens: TokenSource, { isWebhook = false }): Handler {
+  return async (request, response) => {
+    const given = isWebhook
+      ? request.url?.split("?")[0]?.slice(1)
+      : /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? "")?.[1];
+    // While the file cannot be read, nobody is let in.
+    const token = await tokens.get().catch(() => undefined);
+    const spellings = token === undefined ? [] : [token, encodeURIComponent(token)];
+    if (spellings.some((each) => timingSafeEqual(digestOf(each), digestOf(given ?? ""))))
+      return handler(request, response);
+    const error = isWebhook ? "this webhook answers only at the path of its token" : "send the bearer token";
+    request.resume();
+    response.writeHead(isWebhook ? 403 : 401, {
+      "content-type": "application/json",
+      ...(!isWebhook && { "www-authenticate": "Bearer" }),
+    });
+    response.end(`${JSON.stringify({ error })}\n`);
+  };
+}
+
+const digestOf = (text: string) => hash("sha256", text, "buffer");

@@ -61,6 +61,24 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The watch of {{ $labels.kind }} objects keeps breaking. Read the log of the bridge."
+      - alert: KubegraftExceptionExpiring
+        expr: min by (namespace, name) (kubegraft_graft_exception_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "An exception of the Graft {{ $labels.namespace }}/{{ $labels.name }} expires within a week. Run kubegraft targets on it."
+      - alert: KubegraftBridgeDown
+        expr: absent(kubegraft_settings_valid)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No bridge answers, so nothing is reconciled. Check the pods of the Deployment kubegraft."
+      - alert: KubegraftWebhookDown
+        expr: max by (function) (max_over_time(kubegraft_admission_reviews_total[1d])) unless max by (function) (kubegraft_admission_reviews_total)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No pod of the webhook {{ $labels.function }} answers. Check its pods."
       - alert: KubegraftWebhookFailing
         expr: sum by (function) (increase(kubegraft_admission_reviews_total{outcome=~"failed|error|denied"}[10m])) > 0
         for: 10m

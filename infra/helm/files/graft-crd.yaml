@@ -45,10 +45,12 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: A rule that keeps chosen fields of chosen objects right, or creates
-            objects for them.
+          description: A rule that keeps chosen fields of chosen objects right, or creates objects for them.
           required:
             - spec
+          x-kubernetes-validations:
+            - rule: "(has(self.status) && has(self.status.finished) && has(self.status.finished.spec) ? self.status.finished.spec : '') == '' || (has(self.status) && has(self.status.finished) && has(self.status.finished.spec) ? self.status.finished.spec : '') == (has(oldSelf.status) && has(oldSelf.status.finished) && has(oldSelf.status.finished.spec) ? oldSelf.status.finished.spec : '')"
+              message: status.finished.spec can only be removed
           properties:
             spec:
               type: object
@@ -58,8 +60,7 @@ spec:
               properties:
                 match:
                   type: object
-                  description: The objects that the Graft is about. Each is `object` in
-                    expressions.
+                  description: The objects that the Graft is about. Each is `object` in expressions.
                   properties:
                     kinds:
                       type: array
@@ -82,8 +83,7 @@ spec:
                             type: string
                             description: The plural, for kubegraft rbac, if it is not the usual English one.
                     workloads:
-                      description: "In place of kinds: all, or a list of some of Deployment,
-                        StatefulSet, DaemonSet, CronJob, Job, Pod."
+                      description: "In place of kinds: all, or a list of some of Deployment, StatefulSet, DaemonSet, CronJob, Job, Pod."
                       x-kubernetes-preserve-unknown-fields: true
                     names:
                       type: array
@@ -130,13 +130,11 @@ spec:
                                   type: string
                     namespaces:
                       type: object
-                      description: Where to look; {} is everywhere. Without it, a namespaced kind
-                        matches only in the Graft's own namespace.
+                      description: Where to look; {} is everywhere. Without it, a namespaced kind matches only in the Graft's own namespace.
                       properties:
                         names:
                           type: array
-                          description: Only namespaces with one of these names. * is any run of
-                            characters.
+                          description: Only namespaces with one of these names. * is any run of characters.
                           minItems: 1
                           maxItems: 100
                           items:
@@ -180,6 +178,112 @@ spec:
                     when:
                       type: string
                       description: Only objects for which this CEL expression is true.
+                except:
+                  type: array
+                  description: Matched objects to leave out, each with a reason.
+                  maxItems: 200
+                  items:
+                    type: object
+                    required:
+                      - reason
+                    properties:
+                      namespaces:
+                        type: object
+                        description: Only objects in these namespaces.
+                        properties:
+                          names:
+                            type: array
+                            description: Only namespaces with one of these names. * is any run of characters.
+                            minItems: 1
+                            maxItems: 100
+                            items:
+                              type: string
+                          exclude:
+                            type: array
+                            description: No namespace with one of these names.
+                            maxItems: 100
+                            items:
+                              type: string
+                          selector:
+                            type: object
+                            description: Only namespaces with these labels.
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                              matchExpressions:
+                                type: array
+                                maxItems: 100
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                      names:
+                        type: array
+                        description: Only objects with one of these names. * is any run of characters.
+                        minItems: 1
+                        maxItems: 100
+                        items:
+                          type: string
+                      selector:
+                        type: object
+                        description: Only objects with these labels.
+                        properties:
+                          matchLabels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          matchExpressions:
+                            type: array
+                            maxItems: 100
+                            items:
+                              type: object
+                              required:
+                                - key
+                                - operator
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  type: string
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                values:
+                                  type: array
+                                  items:
+                                    type: string
+                      containers:
+                        type: array
+                        description: Leave out only the containers of these names.
+                        minItems: 1
+                        maxItems: 100
+                        items:
+                          type: string
+                      until:
+                        type: string
+                        description: "When it expires: a date such as 2027-03-01, or a time. It is in UTC unless it names a zone."
+                      reason:
+                        type: string
+                        description: Why these objects are left out.
                 sources:
                   type: object
                   description: Other objects to read. Each is sources.NAME in expressions.
@@ -202,24 +306,20 @@ spec:
                         type: string
                         description: One object. It may hold expressions over object.
                       names:
-                        description: "A list of objects, sorted by name: a list of names, or one
-                          expression over object that gives it."
+                        description: "A list of objects, sorted by name: a list of names, or one expression over object that gives it."
                         x-kubernetes-preserve-unknown-fields: true
                       selector:
-                        description: A list of the objects with these labels, sorted by name. It may
-                          hold expressions over object.
+                        description: A list of the objects with these labels, sorted by name. It may hold expressions over object.
                         x-kubernetes-preserve-unknown-fields: true
                       namespace:
                         type: string
                         description: The default is the matched object's, or the matched Namespace.
                       optional:
                         type: boolean
-                        description: If it is missing, go on without it. Otherwise the target is left as
-                          it is.
+                        description: If it is missing, go on without it. Otherwise the target is left as it is.
                 variables:
                   type: array
-                  description: Named expressions. Each is variables.NAME in later ones, and
-                    everywhere else.
+                  description: Named expressions. Each is variables.NAME in later ones, and everywhere else.
                   maxItems: 50
                   items:
                     type: object
@@ -249,15 +349,13 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 remove:
                   type: array
-                  description: Paths that must be absent, whoever set them, written as reports
-                    print them.
+                  description: Paths that must be absent, whoever set them, written as reports print them.
                   maxItems: 100
                   items:
                     type: string
                 each:
                   type: array
-                  description: Changes to each item of a list, shaped like the item, which is
-                    `item` in expressions.
+                  description: Changes to each item of a list, shaped like the item, which is `item` in expressions.
                   maxItems: 20
                   items:
                     type: object
@@ -288,8 +386,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       remove:
                         type: array
-                        description: Paths that must be absent, whoever set them, written as reports
-                          print them.
+                        description: Paths that must be absent, whoever set them, written as reports print them.
                         maxItems: 100
                         items:
                           type: string
@@ -298,8 +395,7 @@ spec:
                         description: Take the item out of its list.
                 pod:
                   type: object
-                  description: Changes to the pod or the pod template, shaped like a Pod, wherever
-                    the kind keeps it.
+                  description: Changes to the pod or the pod template, shaped like a Pod, wherever the kind keeps it.
                   properties:
                     set:
                       type: object
@@ -319,15 +415,13 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     remove:
                       type: array
-                      description: Paths that must be absent, whoever set them, written as reports
-                        print them.
+                      description: Paths that must be absent, whoever set them, written as reports print them.
                       maxItems: 100
                       items:
                         type: string
                     each:
                       type: array
-                      description: Changes to each item of a list, shaped like the item, which is
-                        `item` in expressions.
+                      description: Changes to each item of a list, shaped like the item, which is `item` in expressions.
                       maxItems: 20
                       items:
                         type: object
@@ -358,8 +452,7 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           remove:
                             type: array
-                            description: Paths that must be absent, whoever set them, written as reports
-                              print them.
+                            description: Paths that must be absent, whoever set them, written as reports print them.
                             maxItems: 100
                             items:
                               type: string
@@ -368,8 +461,7 @@ spec:
                             description: Take the item out of its list.
                 create:
                   type: array
-                  description: Objects to create for each matched one. They are deleted when it
-                    stops matching.
+                  description: Objects to create for each matched one. They are deleted when it stops matching.
                   maxItems: 10
                   items:
                     type: object
@@ -378,13 +470,11 @@ spec:
                     properties:
                       template:
                         type: object
-                        description: The object. Its namespace defaults to the matched object's, or to
-                          the matched Namespace.
+                        description: The object. Its namespace defaults to the matched object's, or to the matched Namespace.
                         x-kubernetes-preserve-unknown-fields: true
                       forEach:
                         type: string
-                        description: An expression that gives a list. One object is created for each
-                          `item`.
+                        description: An expression that gives a list. One object is created for each `item`.
                       once:
                         type: boolean
                         description: Never update it.
@@ -393,17 +483,16 @@ spec:
                         description: Never delete it.
                       adopt:
                         type: boolean
-                        description: Put the fields in an object of that name that we did not create,
-                          which is otherwise rejected.
+                        description: Put the fields in an object of that name that we did not create, which is otherwise rejected.
                 rollout:
-                  type: object
-                  description: Paces the writes that restart pods, and halts them when a workload
-                    fails. Without it, they go at once.
+                  description: Paces the writes that restart pods, and halts them when a workload fails. With false, they go at once.
                   properties:
                     maxInFlight:
                       type: integer
-                      description: How many targets may be changed and not yet proven. The default is
-                        5.
+                      description: How many targets may be changed and not yet proven. The default is 5.
+                    maxFailures:
+                      type: integer
+                      description: How many targets may fail while the rollout goes on. The default is 0.
                     first:
                       type: object
                       description: No other target is changed until all with these labels are proven.
@@ -436,42 +525,40 @@ spec:
                                   type: string
                     soak:
                       type: string
-                      description: How long a target must stay available after it has rolled out. The
-                        default is 30s.
+                      description: How long a target must stay available after it has rolled out. The default is 30s.
                     timeout:
                       type: string
-                      description: A target that is not proven by then has failed. The default is 10m.
+                      description: A target has failed if none of its new pods turns available for this long. The default is 10m.
                     onFailure:
                       type: string
-                      description: halt changes no further target, and undo also goes back to the last
-                        spec that finished its rollout. The default is halt.
+                      description: halt changes no further target, and undo also takes back the proven ones. The default is halt.
                       enum:
                         - halt
                         - undo
                     healthy:
                       type: string
-                      description: "For kinds other than workloads: a CEL expression over object. With
-                        it, every change to an existing target is paced."
+                      description: "For kinds other than workloads: a CEL expression over object. With it, every change to an existing target is paced."
+                  x-kubernetes-preserve-unknown-fields: true
                 at:
                   type: string
-                  description: both also changes objects as they are written, and admission only
-                    does that. The default is reconcile.
+                  description: both also changes objects as they are written, and admission only does that. The default is both for a kind that the webhook sees, and otherwise reconcile.
                   enum:
                     - reconcile
                     - both
                     - admission
+                allowOptOut:
+                  type: boolean
+                  description: With false, the annotations kubegraft.dev/except and kubegraft.dev/paused on a target are ignored. The default is true.
                 mode:
                   type: string
-                  description: observe writes nothing, and release takes all back. The default is
-                    enforce.
+                  description: observe writes nothing, and release takes all back. The default is enforce.
                   enum:
                     - enforce
                     - observe
                     - release
                 onConflict:
                   type: string
-                  description: yield leaves a value that another manager holds. The default is
-                    force.
+                  description: yield leaves a value that another manager holds. The default is force.
                   enum:
                     - force
                     - yield
@@ -482,8 +569,7 @@ spec:
                     - remove
                     - restore
                 maxRemovals:
-                  description: How many targets may lose something in ten minutes before the rest
-                    wait for approval, or unlimited. The default is 20.
+                  description: How many targets may lose something in ten minutes before the rest wait for approval, or unlimited. The default is 20.
                   x-kubernetes-int-or-string: true
             status:
               type: object
@@ -509,9 +595,7 @@ spec:
                         type: string
                       reason:
                         type: string
-                        description: One of Settled, Observing, Progressing, Invalid, Forbidden,
-                          Rejected, RemovalsHeld, Paused, RollingOut, Halted.
-                          Only the first two are ready.
+                        description: One of Settled, Observing, Progressing, Invalid, Forbidden, Rejected, RemovalsHeld, Paused, RollingOut, Halted. Only the first two are ready.
                       message:
                         type: string
                       observedGeneration:
@@ -533,6 +617,21 @@ spec:
                 held:
                   type: integer
                   description: Targets whose removals the brake holds.
+                paused:
+                  type: integer
+                  description: Targets that are paused by their own annotation.
+                excepted:
+                  type: integer
+                  description: Targets that an exception leaves out, wholly or in part.
+                overridden:
+                  type: integer
+                  description: Targets whose owner's own value beats one of the defaults.
+                missed:
+                  type: integer
+                  description: Pods and Jobs that can no longer take the change.
+                skipped:
+                  type: integer
+                  description: Targets whose pod template it may not change.
                 stale:
                   type: boolean
                   description: The counts may be out of date, and a look at all targets is due.
@@ -549,10 +648,25 @@ spec:
                         type: string
                       message:
                         type: string
+                leftOut:
+                  type: object
+                  description: How many writes the webhook has left this generation out of, and the last of them.
+                  required:
+                    - writes
+                    - target
+                    - message
+                  properties:
+                    generation:
+                      type: integer
+                    writes:
+                      type: integer
+                    target:
+                      type: string
+                    message:
+                      type: string
                 written:
                   type: array
-                  description: Where it may have written, so that what leaves the spec is still
-                    released.
+                  description: Where it may have written, so that what leaves the spec is still released.
                   items:
                     type: object
                     required:
@@ -580,8 +694,7 @@ spec:
                         type: boolean
                 released:
                   type: array
-                  description: Paths that it no longer writes, where a rollback may bring its
-                    values back.
+                  description: Paths that it no longer writes, where a rollback may bring its values back.
                   items:
                     type: object
                     required:
@@ -630,10 +743,11 @@ spec:
                       description: kubegraft's own count of the targets in flight and in the queue.
                 finished:
                   type: object
-                  description: The last spec that finished its rollout, as JSON. An undo goes back
-                    to it.
+                  description: The last generation that finished its rollout. An undo goes back to it.
                   properties:
                     generation:
                       type: integer
                     spec:
                       type: string
+              default:
+                observedGeneration: -1

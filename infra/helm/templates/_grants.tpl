@@ -26,7 +26,8 @@
 {{- include "kubegraft.grant" (list $bridge $settings "get" "list" "watch") -}}
 {{- include "kubegraft.grantEvents" (list $bridge $settings) -}}
 {{- include "kubegraft.grant" (list $bridge (set (deepCopy $settings) "names" (list "kubegraft-status")) "get" "create" "patch") -}}
-{{- range $name, $function := include "kubegraft.functions" . | fromJson -}}
+{{- $functions := include "kubegraft.functions" . | fromJson -}}
+{{- range $name, $function := $functions -}}
   {{- $own := dict -}}
   {{- $_ := set $all $name $own -}}
   {{- with $function.watches -}}
@@ -45,8 +46,27 @@
     {{- include "kubegraft.grant" (list $own $ledger "get" "create" "patch") -}}
     {{- include "kubegraft.grant" (list $bridge $ledger "list" "watch") -}}
   {{- end -}}
+  {{- if and (or $function.paced (eq $name "graft")) (ne $function.mode "observe") -}}
+    {{- range $otherName, $other := $functions -}}
+      {{- if eq $otherName "graft" -}}
+        {{- include "kubegraft.grant" (list $own (dict "group" "kubegraft.dev" "resource" "grafts") "get") -}}
+      {{- else if and $other.paced (ne $other.mode "observe") -}}
+        {{- include "kubegraft.grant" (list $own (set (deepCopy $settings) "names" (list (printf "kubegraft-rollout-%s" $otherName))) "get") -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
   {{- $account := dict "resource" "serviceaccounts" "names" (list "graft") -}}
-  {{- if eq $name "graft-admit" }}{{ include "kubegraft.grant" (list $own $account "impersonate") }}{{ end -}}
+  {{- $finished := dict "group" "apps" "resource" "controllerrevisions" "namespace" $.Release.Namespace -}}
+  {{- $keeping := ternary (list "get") (list "get" "create" "patch") (eq (toString $function.mode) "observe") -}}
+  {{- if eq $name "reload" -}}
+    {{- include "kubegraft.grant" (concat (list $own (dict "resource" "secrets" "namespace" $.Release.Namespace "names" (list "kubegraft-hash-key"))) $keeping) -}}
+  {{- else if eq $name "tls-config" -}}
+    {{- include "kubegraft.grant" (concat (list $own (set (deepCopy $settings) "names" (list "kubegraft-targets-tls-config"))) $keeping) -}}
+  {{- else if eq $name "graft-admit" -}}
+    {{- include "kubegraft.grant" (list $own (dict "group" "kubegraft.dev" "resource" "grafts/status") "patch") -}}
+    {{- include "kubegraft.grant" (list $own $account "impersonate") -}}
+    {{- include "kubegraft.grant" (list $own $finished "list") -}}
+  {{- end -}}
   {{- if eq $name "graft" -}}
     {{- $grafts := dict "group" "kubegraft.dev" "resource" "grafts" -}}
     {{- include "kubegraft.grant" (list $own $grafts "get" "list" "patch") -}}
@@ -54,6 +74,9 @@
     {{- include "kubegraft.grant" (list $own (dict "resource" "namespaces") "get" "list" "watch") -}}
     {{- include "kubegraft.grant" (list $own $account "impersonate") -}}
     {{- include "kubegraft.grantEvents" (list $own $grafts) -}}
+    {{- include "kubegraft.grant" (list $own $finished "list" "create" "patch" "delete") -}}
+    {{- include "kubegraft.grant" (list $own (dict "group" "admissionregistration.k8s.io" "resource" "mutatingwebhookconfigurations" "names" (list "kubegraft-graft-admit")) "get") -}}
+    {{- include "kubegraft.grant" (list $bridge $finished "list") -}}
     {{- include "kubegraft.grant" (list $bridge $grafts "list" "watch") -}}
     {{- include "kubegraft.grant" (list $bridge (dict "resource" "namespaces") "list" "watch") -}}
     {{- include "kubegraft.grant" (list $bridge $account "impersonate") -}}
@@ -72,7 +95,7 @@
       {{- end -}}
       {{- if and $function.paced .restarts -}}
         {{- $pods := dict "resource" "pods" "namespace" .target.namespace -}}
-        {{- include "kubegraft.grant" (concat (list $own $pods "list") (ternary (list "delete") list (eq .target.resource "statefulsets"))) -}}
+        {{- include "kubegraft.grant" (concat (list $own $pods "list" "create") (ternary (list "delete") list (eq .target.resource "statefulsets"))) -}}
       {{- end -}}
       {{- if .deletes }}{{ include "kubegraft.grant" (list $own .target "delete") }}{{ end -}}
       {{- include "kubegraft.grantEvents" (list $own .target) -}}

@@ -10,9 +10,38 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 
-{{/* A Deployment that meets the restricted Pod Security level. Takes: root, name, component, account, replicas, args, scheme, ready, secret, volumes, mounts. */}}
+{{/* What the spec of each of the chart's pods has. With the container below, it meets the restricted Pod Security level. */}}
+{{- define "kubegraft.placement" -}}
+{{- with .Values.priorityClassName -}}
+priorityClassName: {{ quote . }}
+{{ end -}}
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: { type: RuntimeDefault }
+{{- end -}}
+
+{{- define "kubegraft.container" -}}
+name: kubegraft
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+env: {{ prepend .Values.env (dict "name" "KUBEGRAFT_CONFIG_MAP" "value" (printf "%s/kubegraft" .Release.Namespace)) | toJson }}
+resources: {{ toJson .Values.resources }}
+securityContext:
+  # On the pod, containerd would refuse a group with no user. The image names the user.
+  runAsGroup: 1000
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+{{- end -}}
+
+{{/* Takes: root, name, component, account, replicas, args, scheme, ready, volumes, mounts, and secrets, which are projected into one folder. */}}
 {{- define "kubegraft.deployment" -}}
 {{- $values := .root.Values -}}
+{{- /* The firewall of a private GKE cluster lets the API server reach only the ports 443 and 10250. */ -}}
+{{- $port := ternary 10250 8080 (eq .scheme "HTTPS") -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -29,40 +58,29 @@ spec:
       annotations: {{ toJson $values.podAnnotations }}
     spec:
       serviceAccountName: {{ .account }}
-      {{- with $values.priorityClassName }}
-      priorityClassName: {{ quote . }}
-      {{- end }}
+      {{- include "kubegraft.placement" .root | nindent 6 }}
       # Long enough for a batch in flight to end.
       terminationGracePeriodSeconds: 75
-      imagePullSecrets: {{ toJson $values.imagePullSecrets }}
-      nodeSelector: {{ toJson $values.nodeSelector }}
-      tolerations: {{ toJson $values.tolerations }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- include "kubegraft.selector" .component | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: { type: RuntimeDefault }
       containers:
-        - name: kubegraft
-          image: {{ printf "%s:%s" $values.image.repository ($values.image.tag | default .root.Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ $values.image.pullPolicy }}
-          args: {{ concat .args (list "--host=0.0.0.0" "--port=8080") | toJson }}
-          env: {{ prepend $values.env (dict "name" "KUBEGRAFT_CONFIG_MAP" "value" (printf "%s/kubegraft" .root.Release.Namespace)) | toJson }}
+        - {{- include "kubegraft.container" .root | nindent 10 }}
+          args: {{ concat .args (list "--host=0.0.0.0" (printf "--port=%d" $port)) | toJson }}
           ports:
-            - { name: {{ lower .scheme }}, containerPort: 8080 }
+            - { name: {{ lower .scheme }}, containerPort: {{ $port }} }
           startupProbe:
-            httpGet: { path: /healthz, port: 8080, scheme: {{ .scheme }} }
+            httpGet: { path: /healthz, port: {{ $port }}, scheme: {{ .scheme }} }
             periodSeconds: 2
             failureThreshold: 60
           livenessProbe:
-            httpGet: { path: /healthz, port: 8080, scheme: {{ .scheme }} }
+            httpGet: { path: /healthz, port: {{ $port }}, scheme: {{ .scheme }} }
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: { path: {{ .ready }}, port: 8080, scheme: {{ .scheme }} }
+            httpGet: { path: {{ .ready }}, port: {{ $port }}, scheme: {{ .scheme }} }
             timeoutSeconds: 5
           {{- if eq .scheme "HTTPS" }}
           # The API server keeps calling for a moment after the pod is told to stop.
@@ -70,18 +88,11 @@ spec:
             preStop:
               exec: { command: [sleep, "5"] }
           {{- end }}
-          resources: {{ toJson $values.resources }}
-          securityContext:
-            # On the pod, containerd would refuse a group with no user. The image names the user.
-            runAsGroup: 1000
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
-      {{- $mounts := .mounts | default list }}
+          {{- $mounts := .mounts | default list }}
       {{- $volumes := .volumes | default list }}
-      {{- with .secret }}
+      {{- with .secrets }}
         {{- $mounts = append $mounts (dict "name" "secret" "mountPath" "/var/run/kubegraft" "readOnly" true) }}
-        {{- $volumes = append $volumes (dict "name" "secret" "secret" (dict "secretName" .)) }}
+        {{- $volumes = append $volumes (dict "name" "secret" "projected" (dict "sources" .)) }}
       {{- end }}
       {{- if $volumes }}
           volumeMounts: {{ toJson $mounts }}

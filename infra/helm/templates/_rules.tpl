@@ -87,10 +87,14 @@ This repeats the declarations in functions/. A test holds the roles made from it
       {{- if include "kubegraft.isOn" .inject }}{{ $reads = concat $reads (list $record $namespaces) }}{{ end -}}
       {{- if kindIs "map" .pods }}{{ $reads = concat $reads (list $namespaces $copy) }}{{ end -}}
     {{- end -}}
+    {{- /* The copies of a bundle that has left the settings are still to be released. */ -}}
+    {{- $ledger := (lookup "v1" "ConfigMap" $.Release.Namespace "kubegraft-targets-tls-config").data | default dict -}}
+    {{- range get $ledger "ledger.json" | default "[]" | fromJsonArray -}}
+      {{- $rules = append $rules (dict "target" (dict "resource" .resource "namespace" .namespace "names" (list .name)) "deletes" true) -}}
+    {{- end -}}
     {{- if $reads }}{{ $_ := set $functions "tls-inject" (dict "watches" $reads) }}{{ end -}}
 
   {{- else if eq $key "reload" -}}
-    {{- $section = merge (deepCopy $section) (dict "rollout" dict) -}}
     {{- $sources := list (dict "resource" "configmaps" "listed" true) (dict "resource" "secrets" "listed" true) -}}
     {{- if kindIs "map" ($section.namespaces | default dict).selector }}{{ $sources = append $sources $namespaces }}{{ end -}}
     {{- range list "apps/deployments" "apps/statefulsets" "apps/daemonsets" "argoproj.io/rollouts" -}}
@@ -98,14 +102,13 @@ This repeats the declarations in functions/. A test holds the roles made from it
     {{- end -}}
 
   {{- else if eq $key "reflect" -}}
-    {{- if not (hasKey $section "maxRemovals") }}{{ $section = set (deepCopy $section) "maxRemovals" 20 }}{{ end -}}
     {{- range list "secrets" "configmaps" -}}
       {{- $rules = append $rules (dict "target" (dict "resource" .) "sources" (list $namespaces) "creates" true "deletes" true) -}}
     {{- end -}}
 
   {{- else if eq $key "graft" -}}
     {{- /* Each Graft acts as an account with roles of its own. */ -}}
-    {{- if kindIs "map" $section.admission -}}
+    {{- if include "kubegraft.admits" $ -}}
       {{- $_ := set $functions "graft-admit" (dict "watches" (list (dict "group" "kubegraft.dev" "resource" "grafts") $namespaces)) -}}
     {{- end -}}
 
@@ -118,8 +121,13 @@ This repeats the declarations in functions/. A test holds the roles made from it
     {{- continue -}}
   {{- end -}}
 
-  {{- $braked := not (or (kindIs "invalid" $section.maxRemovals) (eq (toString $section.maxRemovals) "unlimited")) -}}
-  {{- $_ := set $functions (kebabcase $key) (dict "mode" ($section.mode | default "enforce") "braked" $braked "paced" (kindIs "map" $section.rollout) "rules" $rules) -}}
+  {{- $braked := and (ne $key "graft") (ne (toString $section.maxRemovals) "unlimited") -}}
+  {{- $paced := false -}}
+  {{- range $rules -}}
+    {{- $rollsPods := has (printf "%s/%s" .target.group .target.resource) (list "apps/deployments" "apps/statefulsets" "apps/daemonsets") -}}
+    {{- if and $rollsPods (not (include "kubegraft.isOff" $section.rollout)) }}{{ $paced = true }}{{ end -}}
+  {{- end -}}
+  {{- $_ := set $functions (kebabcase $key) (dict "mode" ($section.mode | default "enforce") "braked" $braked "paced" $paced "rules" $rules) -}}
 {{- end -}}
 {{- toJson $functions -}}
 {{- end -}}

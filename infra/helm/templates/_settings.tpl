@@ -13,6 +13,23 @@
   {{- if has (lower (toString .)) (list "true" "yes" "on") }}on{{ end -}}
 {{- end -}}
 
+{{/* Not empty if the value is false in any spelling that kubegraft takes. */}}
+{{- define "kubegraft.isOff" -}}
+  {{- if has (lower (toString .)) (list "false" "no" "off") }}off{{ end -}}
+{{- end -}}
+
+{{/* The settings document, as a JSON string. */}}
+{{- define "kubegraft.settingsText" -}}
+  {{- $settings := .Values.settings | default dict -}}
+  {{- ternary $settings (toYaml $settings) (kindIs "string" $settings) | toJson -}}
+{{- end -}}
+
+{{/* Not empty if graft-admit runs. */}}
+{{- define "kubegraft.admits" -}}
+  {{- $settings := include "kubegraft.settings" . | fromJson -}}
+  {{- if and (hasKey $settings "graft") (not (include "kubegraft.isOff" ($settings.graft | default dict).admission)) }}on{{ end -}}
+{{- end -}}
+
 {{/* A ConfigMap's place, given as a map or as namespace/name, as JSON. */}}
 {{- define "kubegraft.location" -}}
   {{- if kindIs "string" . -}}

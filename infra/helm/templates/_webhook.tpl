@@ -1,5 +1,5 @@
 {{/*
-An admission function: its pods, its Service, its certificate and its webhook configuration.
+An admission function: its pods, its Service and its webhook configuration. The set-up Job adds the token, and a certificate if no other is given.
 Takes: root, function, rules, failurePolicy, and ways, which maps each webhook's name to its namespaceSelector and whatever else narrows it.
 */}}
 {{- define "kubegraft.webhook" -}}
@@ -8,36 +8,23 @@ Takes: root, function, rules, failurePolicy, and ways, which maps each webhook's
 {{- $name := printf "kubegraft-%s" $function }}
 {{- $webhook := $root.Values.webhook }}
 {{- $secret := $webhook.secretName | default $name }}
-{{- $caBundle := b64enc $webhook.caBundle }}
+{{- $credentials := dict "name" (printf "%s-credentials" $name) }}
+{{- $secrets := list (dict "secret" $credentials) }}
 {{- $notOurs := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list "kube-system" $root.Release.Namespace) }}
+{{- /* AKS adds these two terms to a selector that lacks them, and the next helm upgrade would then conflict. */}}
+{{- $ofAks := list (dict "key" "control-plane" "operator" "NotIn" "values" (list "true")) (dict "key" "kubernetes.azure.com/managedby" "operator" "NotIn" "values" (list "aks")) }}
 {{- if $webhook.certManager.enabled }}
 {{- else if ne (empty $webhook.secretName) (empty $webhook.caBundle) }}
   {{- fail "webhook.secretName and webhook.caBundle go together; with neither, the chart makes a certificate" }}
-{{- else if not $webhook.secretName }}
-  {{- /* An upgrade keeps the certificate that the chart made before. */}}
-  {{- $secret = printf "%s-generated" $name }}
-  {{- $data := (lookup "v1" "Secret" $root.Release.Namespace $secret).data }}
-  {{- if not $data }}
-    {{- $host := printf "%s.%s.svc" $name $root.Release.Namespace }}
-    {{- $ca := genCA (printf "%s-ca" $name) 3650 }}
-    {{- $pair := genSignedCert $name nil (list $host) 3650 $ca }}
-    {{- $data = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $pair.Cert) "tls.key" (b64enc $pair.Key) }}
-  {{- end }}
-  {{- $caBundle = get $data "ca.crt" }}
-apiVersion: v1
-kind: Secret
-type: kubernetes.io/tls
-metadata:
-  name: {{ $secret }}
-  namespace: {{ $root.Release.Namespace }}
-  labels: {{- include "kubegraft.labels" $root | nindent 4 }}
-data: {{ toJson $data }}
----
+{{- end }}
+{{- if or $webhook.certManager.enabled $webhook.secretName }}
+  {{- $_ := set $credentials "items" (list (dict "key" "token" "path" "token")) }}
+  {{- $secrets = append $secrets (dict "secret" (dict "name" $secret)) }}
 {{- end }}
 {{ include "kubegraft.deployment" (dict
   "root" $root "name" $name "component" $function "account" $name "replicas" $webhook.replicas
-  "args" (list "serve" $function "--tls-cert=/var/run/kubegraft/tls.crt" "--tls-key=/var/run/kubegraft/tls.key")
-  "scheme" "HTTPS" "ready" "/healthz" "secret" $secret) }}
+  "args" (list "serve" $function "--tls-cert=/var/run/kubegraft/tls.crt" "--tls-key=/var/run/kubegraft/tls.key" "--token-file=/var/run/kubegraft/token")
+  "scheme" "HTTPS" "ready" "/healthz" "secrets" $secrets) }}
 ---
 apiVersion: v1
 kind: Service
@@ -67,17 +54,17 @@ webhooks:
     admissionReviewVersions: [v1]
     clientConfig:
       service: { name: {{ $name }}, namespace: {{ $root.Release.Namespace }} }
-      {{- if not $webhook.certManager.enabled }}
-      caBundle: {{ $caBundle }}
+      {{- if and $webhook.caBundle (not $webhook.certManager.enabled) }}
+      caBundle: {{ b64enc $webhook.caBundle }}
       {{- end }}
     rules: {{ toJson $.rules }}
     failurePolicy: {{ $.failurePolicy }}
-    sideEffects: None
+    sideEffects: {{ $.sideEffects | default "None" }}
     timeoutSeconds: 5
     reinvocationPolicy: IfNeeded
     {{- $selector := $narrowing.namespaceSelector }}
     {{- $narrowing = omit $narrowing "namespaceSelector" }}
-    namespaceSelector: {{ toJson (set (deepCopy $selector) "matchExpressions" (append ($selector.matchExpressions | default list) $notOurs)) }}
+    namespaceSelector: {{ toJson (set (deepCopy $selector) "matchExpressions" (concat ($selector.matchExpressions | default list) (list $notOurs) $ofAks)) }}
     {{- toYaml $narrowing | nindent 4 }}
 {{- end }}
 {{- if $webhook.certManager.enabled }}

@@ -1,5 +1,6 @@
+{{- if include "kubegraft.admits" . }}
 {{- $admission := ((include "kubegraft.settings" . | fromJson).graft | default dict).admission }}
-{{- if kindIs "map" $admission }}
+{{- if not (kindIs "map" $admission) }}{{ $admission = dict }}{{ end }}
 {{- $kinds := list }}
 {{- range list "Deployment" "StatefulSet" "DaemonSet" }}{{ $kinds = append $kinds (dict "apiVersion" "apps/v1" "kind" .) }}{{ end }}
 {{- range list "CronJob" "Job" }}{{ $kinds = append $kinds (dict "apiVersion" "batch/v1" "kind" .) }}{{ end }}
@@ -13,7 +14,9 @@
   {{- end }}
   {{- $rules = append $rules (dict "operations" (list "CREATE" "UPDATE") "apiGroups" (list $kind.group) "apiVersions" (list (base .apiVersion)) "resources" (list $kind.resource)) }}
 {{- end }}
+{{- $ourDryRun := dict "name" "not-our-dry-run" "expression" "!(has(request.dryRun) && request.dryRun && request.userInfo.username.matches('^system:serviceaccount:[^:]+:graft$'))" }}
 {{ include "kubegraft.webhook" (dict
-  "root" . "function" "graft-admit" "ways" (dict "graft-admit" (dict "namespaceSelector" dict "matchPolicy" "Equivalent")) "rules" (uniq $rules)
+  "root" . "function" "graft-admit" "sideEffects" "NoneOnDryRun"
+  "ways" (dict "graft-admit" (dict "namespaceSelector" dict "matchPolicy" "Equivalent" "matchConditions" (list $ourDryRun))) "rules" (uniq $rules)
   "failurePolicy" ($admission.failurePolicy | default "Ignore")) }}
 {{- end }}

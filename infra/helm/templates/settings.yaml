@@ -1,4 +1,3 @@
-{{- $settings := .Values.settings | default dict }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -6,4 +5,4 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "kubegraft.labels" . | nindent 4 }}
 data:
-  config.yaml: {{ ternary $settings (toYaml $settings) (kindIs "string" $settings) | toJson }}
+  config.yaml: {{ include "kubegraft.settingsText" . }}
