@@ -1,12 +1,11 @@
-import { GRAFT } from "../../functions/graft/index.js";
 import { Engine } from "../../shared/invocation/engine.js";
 import { KubeClient } from "../../shared/kube/client.js";
 import { hasStatus, UnknownKindError } from "../../shared/kube/errors.js";
 import { everyObject } from "../../shared/kube/listing.js";
 import type { KubeObject } from "../../shared/kube/objects.js";
-import { describe, keyOf } from "../../shared/kube/objects.js";
+import { describe, GRAFT, keyOf } from "../../shared/kube/objects.js";
 import { retrying } from "../../shared/kube/retry.js";
-import { camelCase } from "../../shared/rules/rule.js";
+import { camelCase } from "../../shared/rules/definition.js";
 import { requireValid, type Settings } from "../../shared/rulesets/settings.js";
 import { readSettingsFile, SettingsSource } from "../../shared/rulesets/settings-source.js";
 import { printable } from "../../shared/support/display.js";
@@ -90,9 +89,9 @@ async function withDeployedStatus(client: KubeClient, object: KubeObject): Promi
 }
 
 /** The deployed Grafts that the files lack, as if each had just been deleted. A `namespace` narrows that to it and to the files' namespaces. */
-async function prunedBy(
+export async function prunedBy(
   client: KubeClient,
-  given: KubeObject[],
+  given: readonly KubeObject[],
   namespace: string | undefined,
 ): Promise<KubeObject[]> {
   const kept = new Set(given.map(({ metadata }) => keyOf(metadata)));

@@ -23,3 +23,14 @@ export async function runAndExit(name: string, command: () => Promise<unknown>):
   );
   process.exit();
 }
+
+/** Resolves at the first SIGINT or SIGTERM. A second one ends the process at once. */
+export function untilStopped(): Promise<void> {
+  return new Promise((resolve) => {
+    const stop = () => {
+      process.off("SIGINT", stop).off("SIGTERM", stop);
+      resolve();
+    };
+    process.on("SIGINT", stop).on("SIGTERM", stop);
+  });
+}

@@ -22,9 +22,11 @@ export class SettingsWithGrafts extends SettingsSource {
       if (error instanceof NoSettingsError || hasStatus(error, 403)) return USUAL;
       throw error;
     });
-    // Whose Grafts win a field is part of what any Graft would do.
+    // Whose Grafts win a field, and what the webhook sees, are part of what any Graft would do.
     const own = [...found.sections].filter(
-      ([name, { values }]) => name === graft.name && fieldOf(values, "priorityNamespaces"),
+      ([name, { values }]) =>
+        name === graft.name &&
+        (fieldOf(values, "priorityNamespaces") || fieldOf(values, "admission") !== undefined),
     );
     if (this.alone) return { ...USUAL, sections: new Map([...USUAL.sections, ...own]), paused: found.paused };
     return found.sections.has(graft.name)

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+
 /** The `kubegraft` command. Each command's code loads only when it runs. */
 
 import { Argument, Command, Option } from "commander";
@@ -7,6 +8,7 @@ import { flushTraces } from "../../shared/support/tracing/tracing.js";
 import { runAndExit } from "./exit.js";
 import { asInstaller } from "./installer-command.js";
 import {
+  collected,
   duration,
   refuseRepeats,
   wholeNumber,
@@ -33,7 +35,7 @@ const program = new Command("kubegraft")
 
 program
   .command("demo")
-  .description("show each function's work on a throwaway cluster")
+  .description("show four functions and a Graft on a throwaway cluster")
   .action(async () => (await import("./commands/sandbox.js")).demo());
 
 program
@@ -59,7 +61,7 @@ withOutput(withFunctions(program.command("test")), "junit")
 withOutput(program.command("crd"))
   .description("print the Graft CRD")
   .addHelpText("after", examples("kubegraft crd | kubectl apply -f -"))
-  .action(async (options) => (await import("./commands/crd.js")).crd(options));
+  .action(async (options) => (await import("./commands/schema.js")).crd(options));
 
 withOutput(withSandbox(withBridge(program.command("run"))))
   .description("watch the cluster and run the functions, in one process")
@@ -125,6 +127,10 @@ withSettings(program.command("serve"))
   .option("--port <number>", "the port; 0 picks a free one", wholeNumber(0, 65_535), 8080)
   .option("--tls-cert <file>", "serve HTTPS with this certificate, reloaded when it changes")
   .option("--tls-key <file>", "the certificate's key")
+  .option(
+    "--token-file <file>",
+    "answer only to this bearer token, or for a webhook only at the path /TOKEN; needed beyond loopback",
+  )
   .action(async (name, options) => (await import("./commands/serve.js")).serve(name, options));
 
 withOutput(
@@ -182,28 +188,26 @@ withOutput(withSettings(program.command("explain")))
   )
   .action(async (subject, options) => (await import("./explain/explain.js")).explain(subject, options));
 
-withOutput(withSettings(program.command("targets")))
+withOutput(withSettings(program.command("targets")), "csv")
   .description("list the targets of a Graft or a function, each with its state")
   .argument("<function>", "graft/NAME, or a function such as reflect")
   .option("-n, --namespace <name>", "the Graft's namespace")
   .action(async (name, options) => (await import("./explain/targets.js")).targets(name, options));
 
-withOutput(withCluster(program.command("detach")))
-  .description("pause kubegraft, drop its finalizers and list what is left to delete; no workload changes")
+withOutput(withFunctions(withCluster(program.command("detach"))))
+  .description(
+    "pause kubegraft, give up its finalizers and fields, and list what is left to delete; no value changes",
+  )
   .option("--dry-run", "only list")
   .action(async (options) => (await import("./commands/detach.js")).detach(options));
 
 withFunctions(program.command("schema"))
   .description("print JSON Schema, for completion in an editor")
   .addArgument(
-    new Argument("[what]", "the kind of file")
-      .choices(["graft", "settings", "test", "tests"])
-      .default("graft"),
+    new Argument("[what]", "the kind of file").choices(["graft", "settings", "test"]).default("graft"),
   )
   .addHelpText("after", examples("kubegraft schema > graft.schema.json"))
-  .action(async (what, options) =>
-    (await import("./commands/schema.js")).schema(what.replace("tests", "test"), options),
-  );
+  .action(async (what, options) => (await import("./commands/schema.js")).schema(what, options));
 
 const rollout = program
   .command("rollout")
@@ -211,7 +215,10 @@ const rollout = program
 
 const rolloutCommand = (verb: string) =>
   withSettings(rollout.command(verb))
-    .argument("<function>", "graft/NAME, or a function such as reload")
+    .argument(
+      verb === "undo" ? "<graft>" : "<function>",
+      verb === "undo" ? "graft/NAME" : "graft/NAME, or a function such as reload",
+    )
     .option("-n, --namespace <name>", "the Graft's namespace");
 
 withOutput(rolloutCommand("status"))
@@ -271,13 +278,32 @@ withOutput(withGraftFiles(withSettings(program.command("rbac"))))
 
 withOutput(withCluster(program.command("import")))
   .description("print the settings that take over from Reloader, Reflector and trust-manager; it only reads")
+  .addArgument(
+    new Argument("[tool]", "kyverno prints a Graft for each mutate and generate rule").choices(["kyverno"]),
+  )
+  .option(
+    "-f, --filename <path>",
+    "with kyverno: read this file or folder, and no cluster (repeatable)",
+    collected,
+  )
+  .option(
+    "-n, --namespace <name>",
+    "with kyverno: where a ClusterPolicy's Grafts go (default: kubegraft's namespace)",
+  )
   .option(
     "--trust-namespace <name>",
     "where trust-manager reads its sources (default: its Deployment's flag, or cert-manager)",
   )
-  .addHelpText("after", examples("kubegraft import > settings.yaml"))
+  .addHelpText(
+    "after",
+    examples("kubegraft import > settings.yaml", "kubegraft import kyverno > grafts.yaml"),
+  )
   .addHelpText("after", "\nStandard error lists all on which kubegraft would behave otherwise.")
-  .action(async (options) => (await import("./import/import.js")).importPeers(options));
+  .action(async (tool, options, command) => {
+    if (tool) return (await import("./import/kyverno/command.js")).importKyverno(options);
+    if (options.filename || options.namespace) command.error("error: -f and -n go with import kyverno");
+    return (await import("./import/import.js")).importPeers(options);
+  });
 
 withOutput(withSettings(program.command("trust")))
   .description("list each trust bundle, and the namespaces whose copy is behind")
@@ -309,6 +335,12 @@ program
     examples("kubectl get crd rayjobs.ray.io -o yaml | kubegraft types - --out rayjob.ts"),
   )
   .action(async (files, options) => (await import("./commands/types.js")).types(files, options));
+
+withSettings(program.command("set-up", { hidden: true }))
+  .description("the chart's Job: check the settings, and give each webhook its certificate and token")
+  .option("--webhook <function>", "a webhook to set up (repeatable)", collected)
+  .option("--make-certificate", "also make each webhook's certificate, if it is missing")
+  .action(async (options) => (await import("./commands/set-up.js")).setUp(options));
 
 asInstaller(program.command("install-trust-bundle"));
 

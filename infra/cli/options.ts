@@ -6,7 +6,7 @@ export type OutputOptions = { output: "text" | "json" };
 /** `namespace` is where a Graft in a file is if it names none. */
 export type GraftOptions = { filename?: string[]; sandbox?: string[]; namespace?: string; prune?: boolean };
 
-const collected = (value: string, earlier: string[] = []) => [...earlier, value];
+export const collected = (value: string, earlier: string[] = []) => [...earlier, value];
 
 export function withGraftFiles(
   command: Command,

@@ -12,8 +12,10 @@ import type { InvokeOptions, Trigger } from "../../shared/engine/trigger.js";
 import type { Engine } from "../../shared/invocation/engine.js";
 import { idOf } from "../../shared/kube/objects.js";
 import { haltOf } from "../../shared/permits/rollout/advice.js";
-import { hasFailed, NO_ROLLOUT } from "../../shared/permits/rollout/ledger.js";
-import { nextUp } from "../../shared/permits/rollout/turns.js";
+import type { Flight } from "../../shared/permits/rollout/ledger.js";
+import { byTarget, holdsPlace, MOST_WAITING, NO_ROLLOUT } from "../../shared/permits/rollout/ledger.js";
+import { haltOn, nextUp } from "../../shared/permits/rollout/turns.js";
+import { isGraft } from "../../shared/rulesets/grafts.js";
 import { RolloutProgress } from "./output/rollout-progress.js";
 import type { Sweep } from "./sweeps.js";
 
@@ -33,16 +35,26 @@ export async function sweepInTurns(
   const results = new Map(report.results.map((result) => [idOf(result.target), result]));
   let undone = section.history?.isUndone ? section.history.generation : undefined;
   let ledger = NO_ROLLOUT;
+  let returnLooks = 10;
   const mayGoOn = (latest: Result[]) =>
     !latest.some(({ code }) => code === "off" || code === "superseded") && !latest.every(isStuck);
   for (let latest = report.results; latest.length === 0 || mayGoOn(latest); ) {
     ledger = await store.read();
     progress.show(title, ledger);
-    const turns = nextUp(ledger, pacing.maxInFlight);
+    const turns = nextUp(ledger, pacing, engine.client.now());
     const isNewlyUndone = ledger.undone !== undefined && ledger.undone.generation !== undone;
-    const refs = [...ledger.flights.filter((flight) => !hasFailed(flight)), ...turns].map(
-      ({ target }) => target,
-    );
+    const listed = byTarget([...ledger.flights, ...ledger.waiting]);
+    const hasRoom =
+      ledger.waiting.length <= MOST_WAITING / 2 && !haltOn(ledger, { causes: [] }, pacing.maxFailures);
+    const unlisted = hasRoom
+      ? [...results.values()].filter(({ code, target }) => code === "waiting" && !listed.has(idOf(target)))
+      : [];
+    // A StatefulSet that was put back may have a broken pod that must be deleted.
+    const isReturning = ({ target, isBack }: Flight) =>
+      isBack && target.kind === "StatefulSet" && returnLooks-- > 0;
+    const flights = ledger.flights.filter((flight) => holdsPlace(flight) || isReturning(flight));
+    const next = turns.length + flights.length > 0 ? turns : nextUp(ledger, pacing, Infinity);
+    const refs = [...flights, ...next, ...unlisted.slice(0, MOST_WAITING / 2)].map(({ target }) => target);
     if (refs.length === 0 && !isNewlyUndone) break;
     if (turns.length === 0) await sleep(POLL_MS);
     undone = ledger.undone?.generation;
@@ -54,6 +66,8 @@ export async function sweepInTurns(
       results.set(idOf(result.target), afterBoth(results.get(idOf(result.target)), result));
   }
   progress.end();
+  // Only a sweep writes a Graft's status.
+  if (isGraft(section) && !engine.grafts.context.given) await engine.sweep(name, { ...options, instance });
 
   const halt = haltOf(section, await store.read().catch(() => ledger));
   const origin = section.instance ?? engine.settings.ref;

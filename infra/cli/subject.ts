@@ -31,11 +31,10 @@ export async function readBodyFile(path: string): Promise<unknown[]> {
     const text = decodeText(bytes, label);
     const isJson = /^\s*([[{]\s*["{]|$)/.test(text);
     // `jq` and `kubectl get --watch -o json` print one value after another.
-    const documents = isJson ? text.replace(/^(?=[[{])(?<=[\]}]\s*\n)/gm, "---\n") : text;
-    if (isJson && !/^---/m.test(documents)) throw error;
-    const bodies = parseDocuments(documents, label, { ...YAML_LIMITS, bytes: 2 * MAX_BODY_BYTES }).map(
-      toValue,
-    );
+    const documents = isJson ? text.replace(/^(?=\[)(?<=[\]}]\s*\n)|^(?=\{)(?<=\]\s*\n)/gm, "---\n") : text;
+    if (isJson && !/^---|\}\s*\{/m.test(documents)) throw error;
+    const limits = { ...YAML_LIMITS, bytes: 2 * MAX_BODY_BYTES, asKubectl: true };
+    const bodies = parseDocuments(documents, label, limits).map(toValue);
     return bodies.length > 0 ? bodies : [undefined];
   }
 }

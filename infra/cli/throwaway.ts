@@ -1,17 +1,19 @@
 /** The API server of `--sandbox` and of `test`. */
 
 import { graftCrd } from "../../functions/graft/crd.js";
-import { GRAFT, graft } from "../../functions/graft/index.js";
 import { graftAdmit } from "../../functions/graft-admit/index.js";
-import { Admitter } from "../../shared/admission/admitter.js";
+import { admitterFor } from "../../shared/admission/rule-admitter.js";
 import { type Result, resultFor } from "../../shared/engine/report/report.js";
 import { reportedChange } from "../../shared/engine/report/shown.js";
 import type { KubeClient } from "../../shared/kube/client.js";
 import { ApiError } from "../../shared/kube/errors.js";
-import { idOf, type KubeObject, type Ref, refTo, sameKind } from "../../shared/kube/objects.js";
-import { podPathOf } from "../../shared/kube/workloads.js";
-import { valuesAt } from "../../shared/merge/paths.js";
+import { rollsPods } from "../../shared/kube/health.js";
+import { GRAFT, idOf, type KubeObject, keyOf, type Ref, refTo, sameKind } from "../../shared/kube/objects.js";
+import { fixedPathsOf, podPathOf } from "../../shared/kube/workloads.js";
+import { TEMPLATE } from "../../shared/merge/note/rollbacks.js";
+import { overlap, valueAt, valuesAt } from "../../shared/merge/paths.js";
 import type { Admission, Admittance } from "../../shared/rules/admission.js";
+import { mayAdmit } from "../../shared/rulesets/grafts.js";
 import type { SettingsSource } from "../../shared/rulesets/settings-source.js";
 import { counted, printable } from "../../shared/support/display.js";
 import { InputError, messageOf } from "../../shared/support/errors.js";
@@ -43,8 +45,10 @@ export function launchThrowaway(
 }
 
 export function isAdmitting(object: KubeObject): boolean {
-  return sameKind(object, GRAFT) && Boolean(graft.instances.admits?.(object));
+  return sameKind(object, GRAFT) && mayAdmit(object);
 }
+
+const isOnlyAdmitting = (graft: KubeObject) => valueAt(graft, ["spec", "at"]) === "admission";
 
 /** Has the throwaway server call `graft-admit`. Grafts act as an administrator there. */
 export function admitOn(
@@ -52,7 +56,7 @@ export function admitOn(
   { settings, given, log }: { settings: SettingsSource; given?: readonly KubeObject[]; log: Logger },
   heard?: (target: Ref, admittance: Admittance) => void,
 ) {
-  const admitter = new Admitter(graftAdmit, { client: sandbox.client, settings, given, asCaller: true }, log);
+  const admitter = admitterFor(graftAdmit, { client: sandbox.client, settings, given, asCaller: true }, log);
   const admit = async (write: Admission | undefined) => {
     const admittance = await admitter.admit(write);
     if (write) heard?.(refTo(write.object, write.object.metadata), admittance);
@@ -66,8 +70,8 @@ export function blame({ where, node }: Manifest, cause: unknown): InputError {
 }
 
 /**
- * A server that holds the manifests, and lasts as long as this process. An object that no cluster has stored is a new
- * write, so it goes in last, through the webhook. `admitted` is what that changed.
+ * A server that holds the manifests, and lasts as long as this process. A manifest stands for an object that exists, so a
+ * change to it counts as a restart. One that only the webhook can change goes in last, through the webhook. `admitted` is what that changed.
  */
 export async function sandboxHolding(
   paths: readonly string[],
@@ -82,7 +86,11 @@ export async function sandboxHolding(
   const { client } = sandbox;
   const settings = settingsOn(client, grafts.length > 0);
   const isAdmitted = ({ object }: Manifest) =>
-    !object.metadata.uid && grafts.some((each) => isAdmitting(each) && matchesKind(each, object));
+    !object.metadata.uid &&
+    grafts.some(
+      (each) =>
+        isAdmitting(each) && matchesKind(each, object) && (fixedPathsOf(object) || isOnlyAdmitting(each)),
+    );
   const refused = (manifest: Manifest, error: unknown) => {
     // What a real cluster took is no mistake of the user's.
     if (!manifest.object.metadata.uid || !(error instanceof ApiError)) throw blame(manifest, error);
@@ -97,8 +105,10 @@ export async function sandboxHolding(
   const admitted: Result[] = [];
   if (manifests.some(isAdmitted)) {
     const log = { ...silent, warn: (_fields: object, message: string) => warn(message) };
+    const placed = await Promise.all(grafts.filter(isOnlyAdmitting).map((each) => scoped(client, each)));
+    const onlyAdmitting = placed.map(({ metadata }) => keyOf(metadata));
     const webhook = await admitOn(sandbox, { settings, given, log }, (target, answer) =>
-      admitted.push(...resultsOf(target, answer)),
+      admitted.push(...resultsOf(target, answer, onlyAdmitting)),
     );
     await seed(client, manifests.filter(isAdmitted), refused).finally(webhook.close);
   }
@@ -113,9 +123,13 @@ function matchesKind(instance: KubeObject, object: KubeObject): boolean {
   return kinds.length > 0 ? kinds.includes(object.kind) : podPathOf(object) !== undefined;
 }
 
-function resultsOf(target: Ref, admittance: Admittance): Result[] {
+/** A Graft that acts only at admission waits for the owner's next deploy, and so restarts nothing. */
+function resultsOf(target: Ref, admittance: Admittance, onlyAdmitting: string[]): Result[] {
   return ("results" in admittance ? (admittance.results ?? []) : []).map(
     ({ instance, changes, warnings, isSecret }) => ({
+      ...(rollsPods(target) &&
+        !onlyAdmitting.includes(instance) &&
+        changes.some(({ path }) => overlap(path, TEMPLATE)) && { restarts: true }),
       ...resultFor(target, { code: "patched" }),
       instance,
       changes: isSecret ? [] : changes.map((change) => reportedChange(target, change)),

@@ -87,6 +87,8 @@ export class ControlPlane {
       `--initial-advertise-peer-urls=${peerUrl}`,
       `--initial-cluster=default=${peerUrl}`,
       "--log-level=error",
+      // Its folder is deleted when it stops, so nothing needs to reach the disk.
+      "--unsafe-no-fsync",
     ]);
   }
 

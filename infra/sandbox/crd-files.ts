@@ -4,10 +4,10 @@ import { formatPath } from "../../shared/merge/paths.js";
 import { InputError } from "../../shared/support/errors.js";
 import { fileLabel, MIB, readTextFile } from "../../shared/support/files.js";
 import { checked } from "../../shared/support/issues.js";
-import { fieldOf, isFields } from "../../shared/support/json.js";
+import { fieldOf, isRecord } from "../../shared/support/json.js";
 import { parseDocuments, toValue, yamlError } from "../../shared/support/yaml/tree.js";
 
-const LIMITS = { bytes: 32 * MIB, levels: 128, values: 2_000_000 };
+const LIMITS = { bytes: 32 * MIB, levels: 128, values: 2_000_000, asKubectl: true };
 
 /** The parts of a structural schema that decide a type. The rest only narrows values. */
 export type CrdSchema = {
@@ -62,7 +62,7 @@ export type Crd = z.infer<typeof crd>;
 /** As for the server, a key with no value is not there. */
 function withoutUnset(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutUnset);
-  if (!isFields(value)) return value;
+  if (!isRecord(value)) return value;
   const set = Object.entries(value).filter(([, child]) => child !== null);
   return Object.fromEntries(
     set.map(([key, child]) => [key, key === "default" ? child : withoutUnset(child)]),

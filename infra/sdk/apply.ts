@@ -4,7 +4,7 @@ import { describe, type KubeObject, type Live, refTo } from "../../shared/kube/o
 import { retrying } from "../../shared/kube/retry.js";
 import { ownedValues } from "../../shared/merge/ownership/extract.js";
 import { valueAt } from "../../shared/merge/paths.js";
-import { hasInexactNumber, isFields } from "../../shared/support/json.js";
+import { hasInexactNumber, isRecord } from "../../shared/support/json.js";
 import { credentialsFor } from "../hosts/cluster-access.js";
 
 /** Which cluster. The default is found as the command finds it. */
@@ -109,5 +109,5 @@ export function extract<T extends Identity = Identity>(live: Live<T>, fieldManag
   const { metadata, ...owned } = ownedValues(live, fieldManager);
   const identity = { name, ...(namespace && { namespace }) };
   // A part of a `T` that keeps its identity is a `T`, since every other field is optional.
-  return { apiVersion, kind, metadata: { ...identity, ...(isFields(metadata) && metadata) }, ...owned } as T;
+  return { apiVersion, kind, metadata: { ...identity, ...(isRecord(metadata) && metadata) }, ...owned } as T;
 }

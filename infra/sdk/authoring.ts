@@ -12,12 +12,11 @@ export {
 export { type LabelSelector, selects } from "../../shared/kube/selectors.js";
 export { otherOwners, ownedPaths } from "../../shared/merge/ownership/ownership.js";
 export { EMPTY_MAP, formatPath, type Path } from "../../shared/merge/paths.js";
-export type { Intent } from "../../shared/merge/plan/draft.js";
+export type { Intent } from "../../shared/merge/plan/intent.js";
 export { type Plan, planMerge } from "../../shared/merge/plan/plan.js";
+export { defineFunction, type FunctionDefinition } from "../../shared/rules/definition.js";
 export {
-  defineFunction,
   defineRule,
-  type FunctionDefinition,
   type Read,
   type Reads,
   type Rule,

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { withFunctions } from "../../functions/index.js";
-import type { FunctionDefinition } from "../../shared/rules/rule.js";
+import type { FunctionDefinition } from "../../shared/rules/definition.js";
 import { standaloneHandler } from "../hosts/standalone.js";
 import type { ClusterOptions } from "./apply.js";
 

@@ -73,7 +73,7 @@ resource "google_monitoring_alert_policy" "dead_letters" {
 
   documentation {
     mime_type = "text/markdown"
-    content   = "A kubegraft function kept failing. Mend the cause in its logs, restart the bridge to sweep, and then clear this subscription."
+    content   = "A kubegraft function kept failing. Fix the cause in its logs, restart the bridge to sweep, and then clear this subscription."
   }
 
   depends_on = [google_project_service.needed]

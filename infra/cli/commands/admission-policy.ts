@@ -7,8 +7,7 @@ import { settingsPlace } from "../../hosts/environment.js";
 import { type ConnectOptions, clientFor, connectAndLoad } from "../connect.js";
 import { loadFunctions } from "../files/load-functions.js";
 import type { OutputOptions } from "../options.js";
-import { printDoubts } from "../output/render.js";
-import { printObjects } from "../output/render-objects.js";
+import { printDoubts, printObjects } from "../output/render.js";
 import { trustSectionIn } from "../trust-settings.js";
 
 const GROUP = "admissionregistration.k8s.io";

@@ -2,6 +2,7 @@ import { Preview } from "../../../shared/engine/read/preview.js";
 import { isForbidden } from "../../../shared/engine/report/report.js";
 import { idOf } from "../../../shared/kube/objects.js";
 import { MOST_APPROVED } from "../../../shared/permits/brake/ledger.js";
+import { isGraft } from "../../../shared/rulesets/grafts.js";
 import { removalLimitOf, titleOf } from "../../../shared/rulesets/rule-set.js";
 import { counted } from "../../../shared/support/display.js";
 import { InputError } from "../../../shared/support/errors.js";
@@ -16,7 +17,7 @@ export async function approve(
   options: ConnectOptions & OutputOptions & { dryRun?: boolean },
 ): Promise<void> {
   const { engine, ruleSet: section } = await ruleSetNamed(typed, "approve", options);
-  const { name, instances } = section.definition;
+  const { name } = section.definition;
   if (section.mode !== "enforce" || removalLimitOf(section) === undefined)
     throw new InputError(
       `${titleOf(section)} has nothing to approve: a brake needs maxRemovals, and mode: enforce`,
@@ -26,7 +27,8 @@ export async function approve(
   const { results, ...report } = await engine.sweep(name, { preview, instance: section.instance });
   const failure = results.find(
     (result) =>
-      result.outcome === "failed" || (!instances && (isForbidden(result) || result.code === "refused")),
+      result.outcome === "failed" ||
+      (!isGraft(section) && (isForbidden(result) || result.code === "refused")),
   );
   if (failure) throw new Error(`nothing is approved, since not all could be read: ${failure.reason}`);
   const losses = preview.lossesOf(titleOf(section)).slice(0, MOST_APPROVED);

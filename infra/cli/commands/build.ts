@@ -6,7 +6,7 @@ import type { BuildFailure, Plugin } from "esbuild";
 import { FUNCTIONS } from "../../../functions/index.js";
 import { printable } from "../../../shared/support/display.js";
 import { codeOf, InputError, messageOf } from "../../../shared/support/errors.js";
-import { fieldOf, jsonIn } from "../../../shared/support/json.js";
+import { fieldOf, tryParseJson } from "../../../shared/support/json.js";
 import { loadFunctions } from "../files/load-functions.js";
 import { buildFolder, packageNameOf } from "../folders/function-folder.js";
 
@@ -54,7 +54,7 @@ async function checkFree(folder: string, name: string): Promise<void> {
     if (codeOf(cause) === "ENOENT") return [];
     throw new InputError(`cannot build into ${folder}: ${messageOf(cause)}`, { cause });
   });
-  const manifest = jsonIn(await readFile(join(folder, "package.json"), "utf8").catch(() => ""));
+  const manifest = tryParseJson(await readFile(join(folder, "package.json"), "utf8").catch(() => ""));
   if (files.length > 0 && !(files.includes("index.cjs") && fieldOf(manifest, "name") === packageNameOf(name)))
     throw new InputError(`${folder} holds files that kubegraft did not build; pick another --out`);
 }

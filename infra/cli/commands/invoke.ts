@@ -1,13 +1,16 @@
 import { safeParse } from "zod/v4/core";
 import { ADMISSIONS } from "../../../functions/index.js";
+import { admitterFor } from "../../../shared/admission/rule-admitter.js";
 import { Preview } from "../../../shared/engine/read/preview.js";
 import type { Report } from "../../../shared/engine/report/report.js";
 import { type Payload, readPayload } from "../../../shared/events/payload.js";
 import { reportIn } from "../../../shared/events/report-schema.js";
+import { readReview, reviewAnswer } from "../../../shared/events/review.js";
 import { describe, keyOf } from "../../../shared/kube/objects.js";
-import type { FunctionDefinition } from "../../../shared/rules/rule.js";
+import type { AdmissionDefinition } from "../../../shared/rules/admission.js";
+import type { FunctionDefinition } from "../../../shared/rules/definition.js";
 import { watchesOf } from "../../../shared/rules/scope.js";
-import { sectionIn } from "../../../shared/rulesets/settings.js";
+import { faultGoverning, sectionIn } from "../../../shared/rulesets/settings.js";
 import { printable } from "../../../shared/support/display.js";
 import { InputError } from "../../../shared/support/errors.js";
 import { fleetFor } from "../../hosts/cluster-access.js";
@@ -16,9 +19,15 @@ import { fileTokens } from "../../hosts/tokens.js";
 import { type ConnectOptions, clientFor, connectAndLoad, functionNamed } from "../connect.js";
 import { loadFunctions } from "../files/load-functions.js";
 import type { OutputOptions } from "../options.js";
-import { exitCodeOf, noteObserving, notePaused, printJson, printReport } from "../output/render.js";
-import { namesAFile, readPayloadFile, resolveObject } from "../subject.js";
-import { admit } from "./admit.js";
+import {
+  exitCodeOf,
+  noteObserving,
+  notePaused,
+  printAdmission,
+  printJson,
+  printReport,
+} from "../output/render.js";
+import { namesAFile, readBodyFile, readPayloadFile, resolveObject } from "../subject.js";
 
 export type InvokeOptions = ConnectOptions &
   OutputOptions & { namespace?: string; dryRun?: boolean; url?: string; tokenFile?: string };
@@ -101,4 +110,28 @@ async function remotely(
     : "";
   if (!report) throw new Error(`${answer.refusal}${answer.ok ? ", which is no report" : hint}`);
   return report;
+}
+
+/** `invoke`, for an admission function. */
+export async function admit(
+  definition: AdmissionDefinition,
+  subject: string,
+  options: ConnectOptions & OutputOptions,
+): Promise<void> {
+  if (!namesAFile(subject))
+    throw new InputError(`${definition.name} takes a file that holds an AdmissionReview, not KIND/NAME`);
+  const reviews = (await readBodyFile(subject)).map(readReview);
+  const connection = await connectAndLoad(options, (settings) => {
+    const fault = faultGoverning(definition, settings);
+    if (fault) throw fault.error;
+  });
+  for (const { uid, admission: write } of reviews) {
+    const admission = await admitterFor(definition, {
+      ...connection.engine.grafts.context,
+      ...connection,
+    }).admit(write && { ...write, dryRun: true });
+    if (options.output === "json") printJson(reviewAnswer(uid, admission));
+    else printAdmission(definition.name, admission);
+    if ("deny" in admission) process.exitCode = 1;
+  }
 }

@@ -1,5 +1,6 @@
 import { shownValue } from "../../../shared/engine/report/shown.js";
 import type { ClusterOptions } from "../../../shared/kube/access/kubeconfig.js";
+import type { KubeClient } from "../../../shared/kube/client.js";
 import { describe, type KubeObject, refTo } from "../../../shared/kube/objects.js";
 import { parseSelector, selectorText } from "../../../shared/kube/selectors.js";
 import { formatPath } from "../../../shared/merge/paths.js";
@@ -10,6 +11,7 @@ import type { OutputOptions } from "../options.js";
 import { printJson } from "../output/render.js";
 import { ownedFields } from "../owners/fields.js";
 import { followEdits } from "../owners/follow.js";
+import { schemaForNotes } from "../owners/holdings.js";
 import { ownerTree } from "../owners/tree.js";
 import { resolveKind, resolveObject } from "../subject.js";
 
@@ -36,7 +38,7 @@ export async function owners(subject: string, options: OwnersOptions): Promise<v
     const { kind, ref } = await resolveObject(subject, { ...options, client });
     const object = await client.get(kind, ref);
     if (!object) throw new Error(`${describe(ref)} does not exist`);
-    if (!erased) printOwners(object, { ...options, oneLine: watch });
+    if (!erased) await printOwners(client, object, { ...options, oneLine: watch });
     if (watch) await followEdits(client, { ...kind, ...ref }, { ...options, labels, known: object });
     return;
   }
@@ -48,11 +50,16 @@ export async function owners(subject: string, options: OwnersOptions): Promise<v
       : undefined;
   if (watch) return followEdits(client, { ...kind, namespace }, { ...options, labels });
   for await (const { items } of client.pages({ ...kind, namespace, labelSelector: selectorText(labels) }))
-    for (const object of items) printOwners(object, { ...options, oneLine: true });
+    for (const object of items) await printOwners(client, object, { ...options, oneLine: true });
 }
 
-function printOwners(object: KubeObject, { output, oneLine }: OutputOptions & { oneLine?: boolean }): void {
-  const [target, fields] = [refTo(object, object.metadata), ownedFields(object)];
+async function printOwners(
+  client: KubeClient,
+  object: KubeObject,
+  { output, oneLine }: OutputOptions & { oneLine?: boolean },
+) {
+  const target = refTo(object, object.metadata);
+  const fields = ownedFields(object, await schemaForNotes(client, object));
   const listed = fields.map(({ path, value, owners: entries, notedBy }) => ({
     path: formatPath(path),
     value: value === undefined ? undefined : shownValue(target, path, value),

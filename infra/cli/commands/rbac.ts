@@ -1,11 +1,13 @@
 import { ADMISSIONS, FUNCTIONS } from "../../../functions/index.js";
+import { releasingFormer } from "../../../shared/invocation/former-targets.js";
+import { makesByName } from "../../../shared/rules/scope.js";
 import { grantsFor, grantsOfAccount } from "../../../shared/rulesets/grants.js";
 import { readSettingsFile } from "../../../shared/rulesets/settings-source.js";
 import { settingsPlace } from "../../hosts/environment.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import { loadFunctions } from "../files/load-functions.js";
 import type { OutputOptions } from "../options.js";
-import { printObjects } from "../output/render-objects.js";
+import { printObjects } from "../output/render.js";
 import { accountManifests, rbacManifests } from "../roles.js";
 
 export type RbacOptions = ConnectOptions &
@@ -25,9 +27,9 @@ export async function rbac(options: RbacOptions): Promise<void> {
 async function ownManifests(options: RbacOptions): Promise<object[]> {
   const place = settingsPlace(options.config);
   const { file, ref: home } = place;
-  const settings = file
-    ? await readSettingsFile(file, await loadFunctions(options), place)
-    : (await connectAndLoad(options)).loaded;
+  const { loaded: settings, engine } = file
+    ? { loaded: await readSettingsFile(file, await loadFunctions(options), place), engine: undefined }
+    : await connectAndLoad(options);
   const subjects = {
     ...options,
     namespace: home.namespace ?? "default",
@@ -36,5 +38,10 @@ async function ownManifests(options: RbacOptions): Promise<object[]> {
   const sections = new Map(
     [...settings.sections].filter(([, { definition }]) => !(options.own && FUNCTIONS.includes(definition))),
   );
+  for (const [name, section] of sections) {
+    if (!engine || !section.rules.some(makesByName)) continue;
+    const { rules } = releasingFormer(section, await engine.placesOf(section).read());
+    sections.set(name, { ...section, rules: [...section.rules, ...rules] });
+  }
   return rbacManifests(grantsFor({ ...settings, sections }, home, ADMISSIONS), subjects);
 }

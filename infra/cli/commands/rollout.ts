@@ -4,14 +4,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Preview } from "../../../shared/engine/read/preview.js";
 import type { Engine } from "../../../shared/invocation/engine.js";
 import type { KubeObject } from "../../../shared/kube/objects.js";
-import { adviceOnHalt, haltOf } from "../../../shared/permits/rollout/advice.js";
-import { countsOf, isIdle, type RolloutLedger, rolloutIn } from "../../../shared/permits/rollout/ledger.js";
+import { adviceOnUndo, haltOf } from "../../../shared/permits/rollout/advice.js";
+import {
+  countsOf,
+  holdsPlace,
+  isIdle,
+  NO_ROLLOUT,
+  type RolloutLedger,
+  rolloutIn,
+} from "../../../shared/permits/rollout/ledger.js";
 import { resumed, undoing } from "../../../shared/permits/rollout/turns.js";
-import { isReady, reasonOf, statusIn } from "../../../shared/rulesets/instance-status.js";
+import { isReady, reasonOf, statusIn } from "../../../shared/rulesets/graft-status.js";
 import { type RuleSet, titleOf } from "../../../shared/rulesets/rule-set.js";
 import { printable } from "../../../shared/support/display.js";
 import { InputError } from "../../../shared/support/errors.js";
-import { type NamedOptions, ruleSetNamed } from "../named-rule-set.js";
+import { AbsentGraftError, type NamedOptions, ruleSetNamed } from "../named-rule-set.js";
 import type { OutputOptions } from "../options.js";
 import { printJson } from "../output/render.js";
 import { RolloutProgress } from "../output/rollout-progress.js";
@@ -29,13 +36,18 @@ export async function status(
   typed: string,
   options: NamedOptions & OutputOptions & { timeout?: number },
 ): Promise<void> {
-  const { engine, current, store } = await pacedNamed(typed, "status", options);
+  const { engine, current, store, ruleSet: first } = await pacedNamed(typed, "status", options);
   const end = Date.now() + (options.timeout ?? Infinity);
   const progress = new RolloutProgress(options.output === "text");
   for (;;) {
-    const { ruleSet, object } = await current();
-    const ledger = object ? rolloutIn(object) : await store.read();
-    const verdict = await verdictOn(engine, ruleSet, object, ledger);
+    const present = await current().catch((error: unknown) => {
+      if (!(error instanceof AbsentGraftError)) throw error;
+    });
+    const { ruleSet, object } = present ?? { ruleSet: first };
+    const ledger = object ? rolloutIn(object) : present ? await store.read() : NO_ROLLOUT;
+    const verdict = present
+      ? await verdictOn(engine, ruleSet, object, ledger)
+      : { state: "done", message: "it is deleted" };
     progress.show(titleOf(ruleSet), ledger);
     if (!verdict && Date.now() < end) {
       await sleep(POLL_MS);
@@ -63,6 +75,8 @@ async function verdictOn(
   if (object && (!reason || reason === "Progressing")) return undefined;
   const halt = haltOf(ruleSet, ledger);
   if (halt) return { state: "halted", message: halt };
+  // The other targets go on beside one that is rejected.
+  if (reason === "Rejected" && !isIdle(ledger)) return undefined;
   if (object && !["RollingOut", "Halted", "Settled", "Observing"].includes(reason ?? ""))
     return { state: "blocked", message: `${reason}: ${statusIn(object).conditions?.[0]?.message}` };
   if (!isIdle(ledger)) return undefined;
@@ -73,17 +87,18 @@ async function verdictOn(
 
 export async function resume(typed: string, options: NamedOptions): Promise<void> {
   const { ruleSet, store } = await pacedNamed(typed, "resume", options);
+  const isHeldUp = (ledger: RolloutLedger) => haltOf(ruleSet, ledger) || !ledger.flights.every(holdsPlace);
   const { before } = await store.update((ledger) => ({
-    ledger: haltOf(ruleSet, ledger) ? resumed(ledger) : ledger,
+    ledger: isHeldUp(ledger) ? resumed(ledger) : ledger,
   }));
   const said = ruleSet.history?.isUndone
     ? "tries its present spec again"
-    : "goes on, and leaves the failed targets as they are";
-  console.log(printable(`${titleOf(ruleSet)} ${haltOf(ruleSet, before) ? said : "is not halted"}.`));
+    : "goes on, and tries the targets that were put back last";
+  console.log(printable(`${titleOf(ruleSet)} ${isHeldUp(before) ? said : "is not halted"}.`));
 }
 
 export async function undo(typed: string, options: NamedOptions): Promise<void> {
-  const { ruleSet, store } = await pacedNamed(typed, "undo", options);
+  const { engine, ruleSet, store } = await pacedNamed(typed, "undo", options);
   const { history } = ruleSet;
   const obstacle = history
     ? history.obstacleToUndo
@@ -91,7 +106,7 @@ export async function undo(typed: string, options: NamedOptions): Promise<void> 
   if (!history || obstacle) throw new InputError(`${titleOf(ruleSet)} cannot be undone, since ${obstacle}`);
   if (!history.isUndone)
     await store.update((ledger) => ({
-      ledger: undoing(ledger, history.generation, "a person asked for that"),
+      ledger: undoing(ledger, history.generation, "a person asked for that", engine.client.now()),
     }));
-  console.log(printable(`${titleOf(ruleSet)} is undone. ${adviceOnHalt(ruleSet, { isUndone: true })}`));
+  console.log(printable(`${titleOf(ruleSet)} is undone. ${adviceOnUndo(ruleSet)}`));
 }

@@ -9,7 +9,7 @@ import { DRAIN_MS, listen } from "../../hosts/listen.js";
 import { createLogger } from "../../hosts/logger.js";
 import { fileTokens } from "../../hosts/tokens.js";
 import { type Connection, type ConnectOptions, connectAndLoad } from "../connect.js";
-import { untilStopped } from "../signals.js";
+import { untilStopped } from "../exit.js";
 
 export type RunOptions = ConnectOptions & {
   resync: number;
@@ -55,7 +55,7 @@ async function watchUntilStopped(
   const status =
     port === undefined
       ? undefined
-      : await listen((await import("../../bridge/probes.js")).probesHandler(running), { host, port });
+      : await listen((await import("../../bridge/metrics.js")).probesHandler(running), { host, port });
   if (status) log.info({ url: status.url }, `serving /healthz, /readyz and /metrics at ${status.url}`);
   await running.start();
   await stopped;

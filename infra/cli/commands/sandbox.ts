@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { launchSandbox } from "../../sandbox/sandbox.js";
 import { simulateRollouts } from "../../sandbox/simulated-rollouts.js";
 import { playDemo } from "../demo/demo.js";
-import { untilStopped } from "../signals.js";
+import { untilStopped } from "../exit.js";
 
 const progress = (line: string) => console.error(line);
 

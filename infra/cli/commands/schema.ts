@@ -1,13 +1,15 @@
 /** `schema`: JSON Schema for an editor's completion. */
 
 import * as z from "zod/mini";
-import { GRAFT } from "../../../functions/graft/index.js";
+import { graftCrd } from "../../../functions/graft/crd.js";
 import { graftSpec } from "../../../functions/graft/language/spec.js";
-import { camelCase, type FunctionDefinition } from "../../../shared/rules/rule.js";
+import { GRAFT } from "../../../shared/kube/objects.js";
+import { camelCase, type FunctionDefinition } from "../../../shared/rules/definition.js";
 import { everySection } from "../../../shared/rulesets/rule-set.js";
 import type { Fields } from "../../../shared/support/json.js";
 import { type FunctionsOption, loadFunctions } from "../files/load-functions.js";
-import { printJson } from "../output/render.js";
+import type { OutputOptions } from "../options.js";
+import { printJson, printObjects } from "../output/render.js";
 import { testFileSchema } from "../test/test-file.js";
 
 export async function schema(what: string, options: FunctionsOption): Promise<void> {
@@ -39,9 +41,9 @@ function graftSchema(): Fields {
 
 function settingsSchema(functions: readonly FunctionDefinition[]): Fields {
   const common = Object(asWeRead(everySection).properties);
-  const sections = functions.map(({ name, settings, instances }) => {
+  const sections = functions.map(({ name, settings, compileGraft }) => {
     const own = asWeRead(settings);
-    const properties = { ...(instances ? { mode: common.mode } : common), ...Object(own.properties) };
+    const properties = { ...(compileGraft ? { mode: common.mode } : common), ...Object(own.properties) };
     return [camelCase(name), { ...own, type: ["object", "null"], properties }];
   });
   return { type: "object", properties: Object.fromEntries(sections), additionalProperties: false };
@@ -60,4 +62,9 @@ function asWeRead(given: z.core.$ZodType): Fields {
     },
   });
   return content;
+}
+
+export function crd(options: OutputOptions): void {
+  if (options.output === "json") printJson(graftCrd());
+  else printObjects([graftCrd()], options);
 }

@@ -1,12 +1,19 @@
 /** `status`: a dry run of every function, counted. It needs no running kubegraft. */
+
 import { setTimeout as sleep } from "node:timers/promises";
+import { PROBE_NAME } from "../../../shared/admission/graft-admitter.js";
 import { Preview } from "../../../shared/engine/read/preview.js";
-import { isWrite, needsAttention, type Report } from "../../../shared/engine/report/report.js";
-import { isTransient } from "../../../shared/kube/errors.js";
-import { describe } from "../../../shared/kube/objects.js";
+import type { Report } from "../../../shared/engine/report/report.js";
+import type { KubeClient } from "../../../shared/kube/client.js";
+import { ApiError, isTransient } from "../../../shared/kube/errors.js";
 import { retrying } from "../../../shared/kube/retry.js";
-import { problemWith } from "../../../shared/lifecycle/tally.js";
-import { adviceOnHold, approvalOf, type RuleSet } from "../../../shared/rulesets/rule-set.js";
+import { WORKLOADS } from "../../../shared/kube/workloads.js";
+import type { Counts } from "../../../shared/lifecycle/tally.js";
+import { rarerCountsIn, surveyOf } from "../../../shared/lifecycle/tally.js";
+import type { Loss } from "../../../shared/permits/permit.js";
+import { GRAFT_WEBHOOK } from "../../../shared/rulesets/admission-obstacles.js";
+import { USUAL_STATES } from "../../../shared/rulesets/graft-status.js";
+import { adviceOnHold, approvalOf, type RuleSet, titleOf } from "../../../shared/rulesets/rule-set.js";
 import { counted, printable } from "../../../shared/support/display.js";
 import { InputError, messageOf } from "../../../shared/support/errors.js";
 import { inEachCluster } from "../clusters.js";
@@ -17,8 +24,6 @@ import { sweepsOf } from "../sweeps.js";
 
 export type StatusOptions = ConnectOptions & OutputOptions & { wait?: boolean; timeout: number };
 
-const COUNTS = ["targets", "right", "pending", "rejected", "held"] as const;
-
 /** `problem` is about the first target that was rejected. */
 type Line = {
   function: string;
@@ -26,18 +31,20 @@ type Line = {
   problem?: string;
   tripped?: boolean;
   section?: RuleSet;
-} & Record<(typeof COUNTS)[number], number>;
+} & Counts;
 type Status = {
   cluster?: string;
   unreachable?: boolean;
   valid: boolean;
   paused: boolean;
   problems: string[];
+  /** Why the API server cannot call the webhook of the Grafts. */
+  webhook?: string;
   functions: Line[];
 };
 
-const isFine = ({ valid, functions }: Status) =>
-  valid && functions.every(({ right, targets }) => right === targets);
+const isFine = ({ valid, webhook, functions }: Status) =>
+  valid && !webhook && functions.every(({ pending, rejected, held }) => pending + rejected + held === 0);
 
 export async function status(options: StatusOptions): Promise<void> {
   const end = Date.now() + (options.wait ? options.timeout : 0);
@@ -84,43 +91,54 @@ async function statusOf({ engine, settings }: Connection): Promise<Status> {
   });
   const preview = new Preview();
   const functions: Line[] = [];
-  for await (const { name, instance, section } of sweepsOf(engine, loaded))
+  for await (const { name, instance, section } of sweepsOf(engine, loaded)) {
+    const report = await engine.sweep(name, { instance, preview });
+    const held = section
+      ? await engine.brakeOf(section).wouldHold(section, preview.lossesOf(titleOf(section)))
+      : [];
     functions.push({
-      ...lineFor(await engine.sweep(name, { instance, preview })),
+      ...lineFor(report, held),
       tripped: section && (await engine.brakeOf(section).isTripped(section)),
       section,
     });
+  }
   const problems = loaded.faults.map(({ error }) => error.message);
-  return { valid: problems.length === 0, paused: loaded.paused, problems, functions };
+  const webhook = loaded.sections.has("graft") ? await troubleWithWebhook(engine.client) : undefined;
+  return { valid: problems.length === 0, paused: loaded.paused, problems, webhook, functions };
 }
 
-function lineFor({ function: name, instance, results, removals }: Report): Line {
-  const [troubled, held] = [results.filter(instance ? problemWith : needsAttention), removals?.held ?? 0];
-  const [targets, pending, rejected] = [
-    results.length,
-    results.filter(isWrite).length - held,
-    troubled.length,
-  ];
-  const problem = troubled[0] && `${describe(troubled[0].target)}: ${troubled[0].reason}`;
-  return {
-    function: name,
-    instance,
-    targets,
-    right: targets - pending - rejected - held,
-    pending,
-    rejected,
-    held,
-    problem,
+/** Sends a dry run that the webhook marks. If the caller may not do that, nothing is known. */
+async function troubleWithWebhook(client: KubeClient): Promise<string | undefined> {
+  if (!(await client.get(GRAFT_WEBHOOK, GRAFT_WEBHOOK).catch(() => undefined))) return undefined;
+  const labels = { app: PROBE_NAME };
+  const template = { metadata: { labels }, spec: { containers: [{ name: "probe", image: "probe" }] } };
+  const { apiVersion, kind } = WORKLOADS.Deployment;
+  const metadata = { namespace: "default", name: PROBE_NAME };
+  const probe = {
+    apiVersion,
+    kind,
+    metadata,
+    spec: { replicas: 0, selector: { matchLabels: labels }, template },
   };
+  const isUnreached = await client.tryOut(probe, { fieldManager: "kubegraft-status" }).then(
+    (answer) => !answer.metadata.annotations?.[PROBE_NAME],
+    (error: unknown) => error instanceof ApiError && error.says('failed calling webhook "graft-admit'),
+  );
+  return isUnreached
+    ? "the API server cannot call the webhook graft-admit; check that its pods run, and that a firewall lets the server reach their port 10250"
+    : undefined;
 }
 
-function printStatus({ cluster, paused, problems, functions }: Status): void {
+function lineFor({ function: name, instance, results }: Report, held: Loss[]): Line {
+  const { counts, problems } = surveyOf({ results, held }).tally;
+  const first = problems.find(({ reason }) => reason !== "RemovalsHeld");
+  const problem = first && `${first.target}: ${first.message}`;
+  return { function: name, instance, ...counts, problem };
+}
+
+function printStatus({ cluster, paused, problems, webhook, functions }: Status): void {
   const lines = functions.flatMap((line) => [
-    `${[line.function, line.instance ?? []].flat().join(" ")}: ${counted(line.targets, "target")}, ${COUNTS.slice(
-      1,
-    )
-      .map((key) => `${line[key]} ${key}`)
-      .join(", ")}`,
+    `${[line.function, line.instance ?? []].flat().join(" ")}: ${[counted(line.targets, "target"), ...USUAL_STATES.map((state) => `${line[state]} ${state}`), ...rarerCountsIn(line)].join(", ")}`,
     ...(line.problem ? [`  ${line.problem}`] : []),
     ...(line.section && line.held > 0 ? [`  ${adviceOnHold(line.section)}`] : []),
     ...(line.section && line.tripped && line.held === 0
@@ -129,6 +147,7 @@ function printStatus({ cluster, paused, problems, functions }: Status): void {
   ]);
   const notes = [
     ...problems.map((problem) => `invalid settings: ${problem}`),
+    ...(webhook ? [webhook] : []),
     ...(paused ? ["The settings are paused."] : []),
     ...(functions.length + problems.length === 0 ? ["No function is on: the settings have no section."] : []),
   ];

@@ -1,15 +1,18 @@
 /** `run --once` and `diff`: one pass over every target, for real or as a preview. */
 
+import { statSync } from "node:fs";
 import { graftAdmit } from "../../../functions/graft-admit/index.js";
 import { Preview } from "../../../shared/engine/read/preview.js";
 import { isWrite, type Report, resultOfError } from "../../../shared/engine/report/report.js";
+import type { Engine } from "../../../shared/invocation/engine.js";
+import { keyOf } from "../../../shared/kube/objects.js";
 import { removalLimitOf } from "../../../shared/rulesets/rule-set.js";
 import { printable } from "../../../shared/support/display.js";
 import { InputError, messageOf } from "../../../shared/support/errors.js";
 import { fleetFor } from "../../hosts/cluster-access.js";
 import { settingsPlace } from "../../hosts/environment.js";
 import { inEachCluster, type Show } from "../clusters.js";
-import { type ConnectOptions, connectAndLoad } from "../connect.js";
+import { type ConnectOptions, connectAndLoad, prunedBy } from "../connect.js";
 import { totalsOf } from "../output/changes.js";
 import { markdownOf } from "../output/markdown.js";
 import {
@@ -104,7 +107,7 @@ async function sweep(options: SweepOptions, show: Show, preview?: Preview): Prom
     const braked = section?.mode === "enforce" && removalLimitOf(section) !== undefined;
     // What was held has gone, so the hold is over.
     const isDone = !loaded.paused && !report.results.some(({ outcome }) => outcome === "failed");
-    // An instance that was being deleted has gone with its brake.
+    // A Graft that was being deleted has gone with its brake.
     if (
       options.approve &&
       braked &&
@@ -114,7 +117,23 @@ async function sweep(options: SweepOptions, show: Show, preview?: Preview): Prom
       await engine.brakeOf(section).approve(section, []);
     reports.push(report);
   }
-  return reports;
+  const uncounted = preview ? await uncountedIn(engine, options) : [];
+  return reports.map((report, index) =>
+    index === 0 && uncounted.length > 0 ? { ...report, uncounted } : report,
+  );
+}
+
+/** A file that has left a folder may stand for a Graft that is about to be deleted. */
+async function uncountedIn(
+  { client, grafts }: Engine,
+  { filename = [], prune, sandbox, namespace }: SweepOptions,
+): Promise<string[]> {
+  const { given = [] } = grafts.context;
+  if (prune || sandbox || !filename.some((path) => path !== "-" && statSync(path).isDirectory())) return [];
+  const lacking = await prunedBy(client, given, namespace)
+    .catch(() => prunedBy(client, given, given[0]?.metadata.namespace))
+    .catch(() => []);
+  return lacking.map(({ metadata }) => keyOf(metadata));
 }
 
 function showProgress(text: string): void {

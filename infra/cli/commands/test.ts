@@ -6,9 +6,9 @@ import { coloursFor } from "../../hosts/logger.js";
 import { type FunctionsOption, loadFunctions } from "../files/load-functions.js";
 import { filesIn, TEST_FILE } from "../files/manifests.js";
 import { printJson } from "../output/render.js";
-import { junitOf } from "../test/junit.js";
 import { readTest } from "../test/test-file.js";
-import { play, type TestResult } from "../test/trial.js";
+import type { TestResult } from "../test/trial.js";
+import { play } from "../test/trial.js";
 
 const { green, red, yellow } = coloursFor(process.stdout);
 
@@ -49,4 +49,37 @@ function linesOf(file: string, { misses, notes, error }: TestResult): string[] {
     ...(error ? [`  ${red(printable(error))}`] : []),
     ...notes.map((note) => `  ${yellow(printable(`note: ${note}`))}`),
   ];
+}
+
+const escaped = (text: string) =>
+  printable(text).replace(/[<>&"'\uFFFE\uFFFF]/g, (char) => (char > "z" ? "?" : `&#${char.charCodeAt(0)};`));
+
+export function junitOf(verdicts: (TestResult & { file: string })[]): string {
+  const cases = verdicts.map(({ file, misses, notes, error }) => {
+    const problems = misses.flatMap(({ line, object, problems }) =>
+      problems.map((problem) => escaped(`line ${line}: ${object ? `${object}: ` : ""}${problem}`)),
+    );
+    return [
+      `    <testcase classname="kubegraft" name="${escaped(file)}">`,
+      ...(error ? [`      <error message="${escaped(error)}"/>`] : []),
+      ...(problems.length > 0
+        ? [`      <failure message="${problems[0]}">${problems.join("\n")}</failure>`]
+        : []),
+      ...(notes.length > 0 ? [`      <system-out>${notes.map(escaped).join("\n")}</system-out>`] : []),
+      "    </testcase>",
+    ].join("\n");
+  });
+  const [failures, errors] = [
+    verdicts.filter(({ misses }) => misses.length > 0),
+    verdicts.filter(({ error }) => error),
+  ];
+  const counts = `tests="${verdicts.length}" failures="${failures.length}" errors="${errors.length}"`;
+  return [
+    '<?xml version="1.0" encoding="UTF-8"?>',
+    `<testsuites ${counts}>`,
+    `  <testsuite name="kubegraft" ${counts}>`,
+    ...cases,
+    "  </testsuite>",
+    "</testsuites>",
+  ].join("\n");
 }

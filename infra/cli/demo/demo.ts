@@ -1,10 +1,10 @@
 import { stringify } from "yaml";
-import { withFunctions } from "../../../functions/index.js";
+import { FUNCTIONS } from "../../../functions/index.js";
 import { Engine } from "../../../shared/invocation/engine.js";
 import { describe } from "../../../shared/kube/objects.js";
 import { SettingsSource } from "../../../shared/rulesets/settings-source.js";
 import { counted } from "../../../shared/support/display.js";
-import { type Fields, fieldOf, isFields } from "../../../shared/support/json.js";
+import { type Fields, isRecord } from "../../../shared/support/json.js";
 import { silent } from "../../../shared/support/log.js";
 import { Bridge } from "../../bridge/bridge.js";
 import { embeddedSink } from "../../bridge/queue/sink.js";
@@ -13,7 +13,6 @@ import { waitFor } from "../../sandbox/waiting.js";
 import { configMap, namespace, type Scene, type Stage } from "./scene.js";
 import { SCENES, sharedNamespace } from "./scenes.js";
 import { compare, type Field, holds, snapshot } from "./snapshot.js";
-import { proxyVariable } from "./variable-scene.js";
 
 const { bold, dim, green, red, yellow } = coloursFor(process.stdout);
 
@@ -24,7 +23,7 @@ export async function playDemo(
   patienceMs = 20_000,
 ): Promise<boolean> {
   const { client } = sandbox;
-  const settings = new SettingsSource(client, withFunctions([proxyVariable]));
+  const settings = new SettingsSource(client, FUNCTIONS);
   const stage = stageOn(sandbox);
   await stage.configure({});
   const sink = embeddedSink(new Engine(client, settings));
@@ -62,11 +61,10 @@ function stageOn({ client, plane }: Pick<Stage, "client" | "plane">): Stage {
 }
 
 async function play(scene: Scene, stage: Stage, patienceMs: number): Promise<string[]> {
-  const { title, story, target, byOthers } = scene;
+  const { title, story, target } = scene;
   await scene.setUp(stage);
   const before = await snapshot(stage.client, target);
   const said = await scene.change(stage);
-  const event = fieldOf(said, "event");
   const expected = scene.expected(stage);
   const arrived = async () => holds(await snapshot(stage.client, target), expected);
   // A change that never arrives is reported below, with what was found instead.
@@ -75,10 +73,8 @@ async function play(scene: Scene, stage: Stage, patienceMs: number): Promise<str
   const { set, removed, survived } = compare(before, after);
 
   console.log(`\n${bold(title)} on ${describe(target)}\n  ${story}`);
-  for (const step of [fieldOf(said, "steps") ?? []].flat()) console.log(`    ${dim("step    ")} ${step}`);
-  if (event) console.log(`    ${yellow("Event   ")} ${event}`);
-  const isOurs = ({ path }: Field) =>
-    Object.hasOwn(expected, path) || !byOthers || !path.startsWith(byOthers);
+  if (typeof said === "string") console.log(`    ${yellow(said)}`);
+  const isOurs = ({ path }: Field) => !path.includes("kubegraft.dev/note.");
   for (const field of set.filter(isOurs)) show(green("changed "), field);
   for (const field of removed.filter(isOurs)) show(green("removed "), field);
   for (const field of survived) if (field.owners.length > 0) show("survived", field);
@@ -115,7 +111,7 @@ async function contrast(stage: Stage): Promise<string[]> {
 
 function show(verdict: string, { path, value, owners }: Field): void {
   // A list item's name is in its path already.
-  const text = JSON.stringify(path.endsWith("]") && isFields(value) ? { ...value, name: undefined } : value);
+  const text = JSON.stringify(path.endsWith("]") && isRecord(value) ? { ...value, name: undefined } : value);
   const short = text.length > 44 ? `${text.slice(0, 41)}...` : text;
   console.log(
     `    ${verdict} ${path}: ${short} ${dim(owners.length > 0 ? `(${owners.join(", ")})` : "")}`.trimEnd(),

@@ -1,10 +1,11 @@
 /** A rule with no code, which acts as an account that has only the roles of `kubegraft rbac -f`. */
 
 import { graftCrd } from "../../../functions/graft/crd.js";
-import { GRAFT, graft } from "../../../functions/graft/index.js";
+import { graft } from "../../../functions/graft/index.js";
 import type { KubeObject } from "../../../shared/kube/objects.js";
+import { GRAFT } from "../../../shared/kube/objects.js";
+import { ruleSetOf } from "../../../shared/rulesets/grafts.js";
 import { grantsOfAccount } from "../../../shared/rulesets/grants.js";
-import { ruleSetOf } from "../../../shared/rulesets/instances.js";
 import { installCrd } from "../../sandbox/sandbox.js";
 import { accountManifests } from "../roles.js";
 import { deployment, namespace, type Scene, type Stage } from "./scene.js";
@@ -43,7 +44,9 @@ export const graftScene: Scene = {
 
 export async function grant(apply: Stage["apply"], object: KubeObject): Promise<void> {
   const section = await ruleSetOf({ definition: graft, mode: "enforce" }, object, {
+    home: "kubegraft-system",
     served: async () => undefined,
+    now: Date.now,
   });
   for (const role of accountManifests([{ ...section, grants: grantsOfAccount(section) }]))
     await apply("platform-team", role);

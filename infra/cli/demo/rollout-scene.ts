@@ -1,8 +1,7 @@
 /** A paced Graft: a bad value reaches one canary, and is undone. */
 
-import { GRAFT } from "../../../functions/graft/index.js";
-import { EVENT } from "../../../shared/kube/objects.js";
-import { statusIn } from "../../../shared/rulesets/instance-status.js";
+import { EVENT, GRAFT } from "../../../shared/kube/objects.js";
+import { statusIn } from "../../../shared/rulesets/graft-status.js";
 import { BROKEN_TAG, hasBrokenImage, rollOutOnce } from "../../sandbox/simulated-rollouts.js";
 import { waitFor } from "../../sandbox/waiting.js";
 import { grant } from "./graft-scene.js";
@@ -59,10 +58,8 @@ export const rolloutScene: Scene = {
     if ([...reached].join() !== target.name)
       throw new Error(`the bad value reached ${[...reached]}, and not just the canary`);
     const { items } = await stage.client.page({ ...EVENT, namespace: target.namespace }, 100);
-    return {
-      steps: [`the bad value reached only ${[...reached]}, and was taken back`],
-      event: `RolloutHalted: ${items.find(({ reason }) => reason === "RolloutHalted")?.message}`,
-    };
+    const event = items.find(({ reason }) => reason === "RolloutHalted");
+    return `The bad value reached only ${[...reached]}, and was taken back. RolloutHalted: ${event?.message}`;
   },
   expected: () => ({}),
 };

@@ -20,12 +20,10 @@ export type Scene = {
   target: Ref;
   /** Creates the objects as other managers have them, and waits for whatever must settle first. */
   setUp(stage: Stage): Promise<void>;
-  /** It may return `steps` and an `event` to show. */
+  /** If it returns text, the demo prints that. */
   change(stage: Stage): Promise<unknown>;
-  /** The only fields that may differ afterwards, by path. `undefined` means removed, and a map may be partial. */
+  /** The only fields that may differ afterwards, by path. `undefined` means removed. */
   expected(stage: Stage): Fields;
-  /** The start of the paths that `change` itself alters. */
-  byOthers?: string;
 };
 
 export function namespace(name: string, metadata: Fields = {}) {

@@ -1,11 +1,7 @@
-import { admissionScene } from "./admission-scene.js";
-import { brakeScene } from "./brake-scene.js";
 import { graftScene } from "./graft-scene.js";
 import { rolloutScene } from "./rollout-scene.js";
-import { configMap, deployment, namespace, type Scene, type Stage } from "./scene.js";
-import { reflectScene, reloadScene } from "./takeover-scenes.js";
-import { tlsConfigScene, tlsInjectScene } from "./tls-scenes.js";
-import { renameScene, variableScene } from "./variable-scene.js";
+import { configMap, namespace, type Scene, type Stage } from "./scene.js";
+import { tlsConfigScene } from "./tls-scene.js";
 
 /** A namespace that Argo CD tracks and a backup tool guards. */
 export async function sharedNamespace({ apply }: Stage, name: string): Promise<void> {
@@ -94,40 +90,11 @@ const podgangAnnotations: Scene = {
   expected: () => ({ 'metadata.annotations["nvidia.com/kai-scheduler-queue"]': "research" }),
 };
 
-const propagate: Scene = {
-  title: "propagate",
-  story: "The settings gain a rule: copy the label cost-center from each Namespace to its Deployments.",
-  target: { apiVersion: "apps/v1", kind: "Deployment", namespace: "ml", name: "web" },
-  async setUp({ apply }) {
-    await apply(
-      "helm",
-      deployment({ namespace: "ml", name: "web" }, { name: "web", image: "example.com/web:1" }),
-    );
-  },
-  change({ configure }) {
-    const rule = {
-      from: { apiVersion: "v1", kind: "Namespace" },
-      to: { apiVersion: "apps/v1", kind: "Deployment" },
-      labels: ["cost-center"],
-    };
-    return configure({ propagate: { rules: [rule] } });
-  },
-  expected: () => ({ "metadata.labels.cost-center": "4711" }),
-};
-
 export const SCENES: Scene[] = [
   namespaceMetadata,
-  propagate,
   workloadConfig,
   podgangAnnotations,
   tlsConfigScene,
-  tlsInjectScene,
-  reloadScene,
-  reflectScene,
   graftScene,
-  admissionScene,
   rolloutScene,
-  variableScene,
-  renameScene,
-  brakeScene,
 ];

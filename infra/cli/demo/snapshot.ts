@@ -2,7 +2,7 @@ import type { KubeClient } from "../../../shared/kube/client.js";
 import type { Ref } from "../../../shared/kube/objects.js";
 import { otherOwners } from "../../../shared/merge/ownership/ownership.js";
 import { formatPath, type Path } from "../../../shared/merge/paths.js";
-import { type Fields, fieldOf, isFields, sameValue } from "../../../shared/support/json.js";
+import { type Fields, fieldOf, isRecord, sameValue } from "../../../shared/support/json.js";
 
 export type Field = { path: string; value: unknown; owners: string[] };
 export type Snapshot = Map<string, Field>;
@@ -21,7 +21,7 @@ export async function snapshot(client: KubeClient, ref: Ref): Promise<Snapshot> 
     const whole = typeof steps.at(-1) === "object" && steps.at(-2) !== "containers";
     if (steps[0] === "spec" && isNamedList(value)) {
       for (const item of value) visit(item, [...steps, { item: `k:${JSON.stringify({ name: item.name })}` }]);
-    } else if (isFields(value) && !whole) {
+    } else if (isRecord(value) && !whole) {
       for (const [key, child] of Object.entries(value)) visit(child, [...steps, key]);
     } else fields.set(path, { path, value, owners: otherOwners(object, steps, "") });
   }
@@ -39,12 +39,7 @@ export function compare(before: Snapshot, after: Snapshot) {
 }
 
 export function holds(fields: Snapshot, expected: Fields): boolean {
-  return Object.entries(expected).every(([path, value]) => includes(fields.get(path)?.value, value));
-}
-
-function includes(value: unknown, part: unknown): boolean {
-  if (!isFields(part)) return sameValue(value, part);
-  return Object.entries(part).every(([key, child]) => includes(fieldOf(value, key), child));
+  return Object.entries(expected).every(([path, value]) => sameValue(fields.get(path)?.value, value));
 }
 
 function isNamedList(value: unknown): value is Fields[] {

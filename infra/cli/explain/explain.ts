@@ -6,13 +6,22 @@ import { shownValue } from "../../../shared/engine/report/shown.js";
 import type { Engine } from "../../../shared/invocation/engine.js";
 import { hasStatus } from "../../../shared/kube/errors.js";
 import { everyObject, titleOfObject } from "../../../shared/kube/listing.js";
-import { describe, NAMESPACE, type Ref, sameKind } from "../../../shared/kube/objects.js";
+import type { KubeObject } from "../../../shared/kube/objects.js";
+import {
+  describe,
+  EXCEPT,
+  GRAFT,
+  keyOf,
+  NAMESPACE,
+  type Ref,
+  sameKind,
+} from "../../../shared/kube/objects.js";
 import { managersOn } from "../../../shared/merge/note/note.js";
 import { parsePath } from "../../../shared/merge/parse-path.js";
 import { formatPath, type Path } from "../../../shared/merge/paths.js";
 import { touches } from "../../../shared/merge/patterns.js";
 import { declares, writesOf } from "../../../shared/rules/scope.js";
-import { hasInstances, managerOf } from "../../../shared/rulesets/instances.js";
+import { managerOf, nameOfGraftWriting, runsGrafts } from "../../../shared/rulesets/grafts.js";
 import { titleOf } from "../../../shared/rulesets/rule-set.js";
 import type { Settings } from "../../../shared/rulesets/settings.js";
 import { printable } from "../../../shared/support/display.js";
@@ -20,15 +29,15 @@ import { InputError, SpecError } from "../../../shared/support/errors.js";
 import { type ConnectOptions, connectAndLoad } from "../connect.js";
 import type { OutputOptions } from "../options.js";
 import { lineOf, printJson } from "../output/render.js";
-import { holdingsOf, titleOfManager } from "../owners/holdings.js";
+import { holdingsOf, schemaForNotes, titleOfManager } from "../owners/holdings.js";
 import { resolveObject } from "../subject.js";
 import { standingUnder } from "./standing.js";
-import type { State } from "./states.js";
+import type { Standing } from "./states.js";
 
 type Explanation = {
   by: string;
   manager: string;
-  state: State | "invalid" | "unknown";
+  state: Standing["state"] | "invalid" | "unknown";
   reason?: string;
   holds: {
     path: string;
@@ -61,8 +70,9 @@ export async function explain(
   if (!object) throw new Error(`${describe(ref)} does not exist`);
 
   const isAsked = (path: Path | number) => !options.field || typeof path === "number" || touches(path, field);
+  const schema = await schemaForNotes(client, object);
   const holdsOf = (manager: string) =>
-    holdingsOf(object, manager)
+    holdingsOf(object, manager, schema)
       .filter(({ path }) => isAsked(path))
       .map(({ path, value, displaced, isRemoved }) => {
         const shown = (each: unknown) => (each === undefined ? undefined : shownValue(ref, path, each));
@@ -92,8 +102,9 @@ export async function explain(
       ruleSet.rules.some(
         (rule) => declares(rule.target, ref) && writesOf(rule).some((pattern) => touches(field, pattern)),
       );
-    const isLeftAlone = options.field && standing.state === "right" && holds.length === 0;
-    if (isLeftAlone && !mayWrite) return [];
+    const isUnheld = options.field && holds.length === 0;
+    if (isUnheld && !mayWrite && ["right", "overridden"].includes(standing.state)) return [];
+    const isLeftAlone = isUnheld && standing.state === "right";
     return {
       by,
       manager,
@@ -103,7 +114,11 @@ export async function explain(
       changes: standing.changes.filter(({ path }) => isAsked(parsePath(path))),
     };
   });
-  const unknown = managersOn(object)
+  const managers = [
+    ...managersOn(object),
+    ...(object.metadata.managedFields ?? []).map(({ manager = "" }) => manager),
+  ];
+  const unknown = [...new Set(managers)]
     .filter(
       (manager) => manager.startsWith("kubegraft-") && !ruleSets.some((each) => each.manager === manager),
     )
@@ -112,7 +127,7 @@ export async function explain(
         by: titleOfManager(manager),
         manager,
         state: "unknown",
-        reason: "it is off, gone, or not yours to read",
+        reason: `it is off, gone, or not yours to read${adviceOnOptOut(manager)}`,
         holds: holdsOf(manager),
         changes: [],
       }),
@@ -130,21 +145,28 @@ export async function explain(
   console.log([printable(describe(ref)), ...explanations.flatMap(linesOf), ...notes].join("\n"));
 }
 
-/** A tenant who may not list every Graft gets those of the object's namespace. */
-async function ruleSetsFor({ instances, client }: Engine, { sections }: Settings, { namespace }: Ref) {
+function adviceOnOptOut(manager: string): string {
+  const graft = nameOfGraftWriting(manager);
+  return graft ? `; to opt out, annotate the object with ${EXCEPT}=${keyOf(graft)}` : "";
+}
+
+/** A tenant who may not list every Graft gets those of the object's namespace, or none. */
+async function ruleSetsFor({ grafts, client }: Engine, { sections }: Settings, { namespace }: Ref) {
   const lists = [...sections.values()].map(async (section) => {
-    if (!hasInstances(section))
+    if (!runsGrafts(section))
       return [{ by: titleOf(section), manager: section.fieldManager, ruleSet: section }];
-    const { definition } = section;
-    const objects = await everyObject(client, definition.instances.kind).catch((error: unknown) => {
-      if (!namespace || !hasStatus(error, 403)) throw error;
-      return everyObject(client, { ...definition.instances.kind, namespace });
-    });
+    const orElse = (fallback: () => Promise<KubeObject[]>) => (error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+      return fallback();
+    };
+    const objects = await everyObject(client, GRAFT)
+      .catch(orElse(() => everyObject(client, { ...GRAFT, namespace })))
+      .catch(orElse(async () => []));
     return Promise.all(
       objects.map(async (each) => ({
         by: titleOfObject(each),
-        manager: managerOf(definition, each),
-        ruleSet: await instances.compile(section, each),
+        manager: managerOf(each),
+        ruleSet: await grafts.compile(section, each),
       })),
     );
   });

@@ -7,7 +7,7 @@ import { hasTrace } from "../../../shared/merge/note/note.js";
 import { declares } from "../../../shared/rules/scope.js";
 import type { RuleSet } from "../../../shared/rulesets/rule-set.js";
 import { counted } from "../../../shared/support/display.js";
-import { statesOf, type TargetState } from "./states.js";
+import { type Standing, statesOf } from "./states.js";
 
 const MOST_NAMED = 10;
 
@@ -16,7 +16,7 @@ export async function standingUnder(
   ruleSet: RuleSet,
   object: KubeObject,
   namespace: KubeObject | undefined,
-): Promise<Omit<TargetState, "target">> {
+): Promise<Omit<Standing, "target">> {
   const ref = refTo(object, object.metadata);
   const isDeclared = ruleSet.rules.some(({ target }) => declares(target, ref));
   const [found] = isDeclared ? await statesOf(engine, ruleSet, { type: "targets", refs: [ref] }) : [];
@@ -28,6 +28,7 @@ export async function standingUnder(
     const reasons = [
       clause && `it no longer matches, since ${clause}`,
       found.reason ?? (isIdle && "it needs to change nothing here"),
+      found.until && `until ${found.until}`,
     ];
     return {
       state: found.state,

@@ -1,20 +1,24 @@
 /** How each target of a rule set stands, by a dry run, the brake and the rollout. */
 
 import { Preview } from "../../../shared/engine/read/preview.js";
-import { type Change, isWrite, needsAttention, type Result } from "../../../shared/engine/report/report.js";
+import { type Change, isNoTarget, isWrite, type Result } from "../../../shared/engine/report/report.js";
+import { reasonIn, stateOf, type TargetState } from "../../../shared/engine/report/target-state.js";
 import type { Trigger } from "../../../shared/engine/trigger.js";
 import type { Engine } from "../../../shared/invocation/engine.js";
 import { idOf, type Ref } from "../../../shared/kube/objects.js";
-import { hasFailed, NO_ROLLOUT } from "../../../shared/permits/rollout/ledger.js";
-import { byTarget, whyWaiting } from "../../../shared/permits/rollout/turns.js";
+import { whyWaiting } from "../../../shared/permits/rollout/advice.js";
+import { byTarget, hasFailed, holdsPlace, NO_ROLLOUT } from "../../../shared/permits/rollout/ledger.js";
 import { adviceOnHold, type RuleSet, titleOf } from "../../../shared/rulesets/rule-set.js";
 
-export type State =
-  "right" | "pending" | "waiting" | "in-flight" | "failed" | "held" | "rejected" | "skipped" | "unmatched";
+export type Standing = {
+  target: Ref;
+  state: TargetState | "in-flight";
+  reason?: string;
+  until?: string;
+  changes: Change[];
+};
 
-export type TargetState = { target: Ref; state: State; reason?: string; changes: Change[] };
-
-export async function statesOf(engine: Engine, ruleSet: RuleSet, trigger: Trigger): Promise<TargetState[]> {
+export async function statesOf(engine: Engine, ruleSet: RuleSet, trigger: Trigger): Promise<Standing[]> {
   const preview = new Preview();
   const { results } = await engine.invoke(
     ruleSet.definition.name,
@@ -30,12 +34,15 @@ export async function statesOf(engine: Engine, ruleSet: RuleSet, trigger: Trigge
     : NO_ROLLOUT;
   const [flights, waiting] = [byTarget(ledger.flights), byTarget(ledger.waiting)];
 
-  function stateOf(result: Result): [State, string?] {
+  function withLedgers(result: Result): [Standing["state"], string?] {
+    const state = stateOf(result);
     const id = idOf(result.target);
     const [flight, waiter] = [flights.get(id), waiting.get(id)];
-    if (needsAttention(result)) return ["rejected", result.reason];
-    if (flight && hasFailed(flight)) return ["failed", flight.failure];
-    if (flight)
+    if (flight && hasFailed(flight))
+      return ["failed", `${flight.failure}${flight.isBack ? "; it is put back" : ""}`];
+    if (state === "rejected" || state === "failed") return ["rejected", reasonIn(result)];
+    if (flight?.parked) return ["in-flight", `it is a canary that cannot be proven, since ${flight.parked}`];
+    if (flight && holdsPlace(flight))
       return [
         "in-flight",
         flight.soak
@@ -44,15 +51,15 @@ export async function statesOf(engine: Engine, ruleSet: RuleSet, trigger: Trigge
       ];
     if (held.has(id)) return ["held", `the brake holds its removals; ${adviceOnHold(ruleSet)}`];
     if (isWrite(result))
-      return waiter
-        ? ["waiting", whyWaiting(ledger, waiter)]
+      return ruleSet.rollout && (waiter || (ledger.unlisted && result.restarts))
+        ? ["waiting", whyWaiting(ledger, waiter ?? {}, ruleSet.rollout)]
         : ["pending", ruleSet.mode === "observe" ? "mode is observe, so nothing is written" : undefined];
-    if (result.code === "unmatched" || result.code === "undeclared") return ["unmatched"];
-    return result.outcome === "skipped" ? ["skipped", result.reason] : ["right", result.warnings[0]];
+    return [state, state === "unmatched" ? undefined : reasonIn(result)];
   }
 
-  return results.map((result) => {
-    const [state, reason] = stateOf(result);
-    return { target: result.target, state, reason, changes: result.changes };
+  const targets = trigger.type === "sweep" ? results.filter((result) => !isNoTarget(result)) : results;
+  return targets.map((result) => {
+    const [state, reason] = withLedgers(result);
+    return { target: result.target, state, reason, until: result.exception?.until, changes: result.changes };
   });
 }

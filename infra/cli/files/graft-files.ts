@@ -1,11 +1,12 @@
 /** `-f`: Grafts from files, judged with no cluster. */
 
-import { GRAFT, graft } from "../../../functions/graft/index.js";
+import { graft } from "../../../functions/graft/index.js";
 import { isNamespaced } from "../../../functions/graft/kinds.js";
 import { doubtsAbout } from "../../../functions/graft/language/doubts.js";
 import { type Program, readProgram } from "../../../functions/graft/language/program.js";
 import { isDnsLabel, isDnsSubdomain } from "../../../shared/kube/metadata-keys.js";
 import {
+  GRAFT,
   groupOf,
   type Kind,
   type KubeObject,
@@ -16,7 +17,7 @@ import {
 } from "../../../shared/kube/objects.js";
 import { valueAt } from "../../../shared/merge/paths.js";
 import { declares } from "../../../shared/rules/scope.js";
-import { type InstanceRuleSet, ruleSetOf } from "../../../shared/rulesets/instances.js";
+import { type GraftRuleSet, ruleSetOf } from "../../../shared/rulesets/grafts.js";
 import { printable } from "../../../shared/support/display.js";
 import { InputError, SpecError } from "../../../shared/support/errors.js";
 import { fileLabel } from "../../../shared/support/files.js";
@@ -28,7 +29,7 @@ import { builtInFields, doubtAbout } from "./built-in-fields.js";
 import { type Manifest, readManifests } from "./manifests.js";
 
 /** `sourcesBeside` are the objects in the files that the Graft may read as a source. */
-export type GraftFile = { object: KubeObject; where: string; section: InstanceRuleSet; sourcesBeside: Ref[] };
+export type GraftFile = { object: KubeObject; where: string; section: GraftRuleSet; sourcesBeside: Ref[] };
 
 const TOP_KEYS = ["apiVersion", "kind", "metadata", "spec", "status"];
 
@@ -72,7 +73,11 @@ async function readGraft(
   ))
     console.error(`warning: ${printable(warning)}`);
   const served = async (kind: Kind) => ({ ...kind, namespaced: isNamespaced(kind), ...definedIn(all, kind) });
-  const section = await ruleSetOf({ definition: graft, mode: "enforce" }, object, { served });
+  const section = await ruleSetOf({ definition: graft, mode: "enforce" }, object, {
+    served,
+    now: Date.now,
+    home: settingsPlace().ref.namespace ?? "",
+  });
   const sources = section.rules
     .flatMap((rule) => rule.sources ?? [])
     .filter((source) => program.sources.some(({ kind }) => sameKind(kind, source)));

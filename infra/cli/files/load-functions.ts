@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { FUNCTIONS, withFunctions } from "../../../functions/index.js";
-import { definitionsIn, type FunctionDefinition } from "../../../shared/rules/rule.js";
+import { definitionsIn, type FunctionDefinition } from "../../../shared/rules/definition.js";
 import { InputError, messageOf } from "../../../shared/support/errors.js";
-import { isFields } from "../../../shared/support/json.js";
+import { isRecord } from "../../../shared/support/json.js";
 
 export type FunctionsOption = { functions?: string[] };
 
@@ -22,7 +22,7 @@ async function exportedBy(file: string): Promise<FunctionDefinition[]> {
       cause,
     });
   });
-  const definitions = definitionsIn(isFields(exported) ? exported : {});
+  const definitions = definitionsIn(isRecord(exported) ? exported : {});
   if (definitions.length === 0)
     throw new InputError(`${file} exports no function; export what defineFunction returns`);
   return definitions;

@@ -1,4 +1,5 @@
 /** Kubernetes manifests in files and folders, read as kubectl reads them. */
+
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { apiVersion, isPathSegment, kindName } from "../../../shared/kube/names.js";
@@ -8,10 +9,10 @@ import { shortHash } from "../../../shared/support/display.js";
 import { InputError, SpecError } from "../../../shared/support/errors.js";
 import { fileLabel, fileProblem, MIB, readTextFile } from "../../../shared/support/files.js";
 import { checked } from "../../../shared/support/issues.js";
-import { type Fields, fieldOf, isFields } from "../../../shared/support/json.js";
+import { type Fields, fieldOf, isRecord } from "../../../shared/support/json.js";
 import { errorIn, type Located } from "../../../shared/support/yaml/excerpt.js";
-import { normalized, parseDocuments, type YamlNode } from "../../../shared/support/yaml/tree.js";
-import { asKubectlReads } from "./kubectl-values.js";
+import type { YamlNode } from "../../../shared/support/yaml/tree.js";
+import { normalized, parseDocuments } from "../../../shared/support/yaml/tree.js";
 
 export type Manifest = Located & { object: KubeObject & Fields; isGenerated: boolean };
 
@@ -84,7 +85,7 @@ export function manifestsIn(document: Located): Manifest[] {
     return items.items.flatMap((item) => manifestsIn({ ...document, node: item }));
   const object = asKubectlReads(node);
   const fault = (path: string[], problem: string) => errorIn(document, new SpecError(path, problem));
-  if (!isFields(object)) throw fault([], "this is not a Kubernetes object");
+  if (!isRecord(object)) throw fault([], "this is not a Kubernetes object");
   for (const [key, schema] of Object.entries({ apiVersion, kind: kindName })) {
     const result = checked(schema, object[key]);
     if (!result.ok) throw fault([key], result.problem);
@@ -102,4 +103,29 @@ export function manifestsIn(document: Located): Manifest[] {
   return [
     { ...document, object: withValue(object, ["metadata", "name"], name) as Manifest["object"], isGenerated },
   ];
+}
+
+const WORDS = new Map<string, unknown>([
+  ..."y Y yes Yes YES on On ON true True TRUE".split(" ").map((word) => [word, true] as const),
+  ..."n N no No NO off Off OFF false False FALSE".split(" ").map((word) => [word, false] as const),
+  ...["", "~", "null", "Null", "NULL"].map((word) => [word, null] as const),
+]);
+
+export function asKubectlReads(node: YamlNode): unknown {
+  if (node.type === "list") return node.items.map(asKubectlReads);
+  if (node.type === "map")
+    return Object.fromEntries([...node.entries].map(([key, entry]) => [key, asKubectlReads(entry.node)]));
+  if (!node.plain) return node.value;
+  return WORDS.has(node.typed) ? WORDS.get(node.typed) : (numberIn(node.typed) ?? node.typed);
+}
+
+/** `undefined` for text. A number that is out of range, such as the commit `8e70123`, is text too. */
+function numberIn(typed: string): number | undefined {
+  const bare = /^[-+\d]/.test(typed) ? typed.replaceAll("_", "") : typed.replace(/(?<=\d)_(?=\d)/g, "");
+  const [, sign, digits = ""] = /^([-+]?)(0x[\da-f]+|0o?[0-7]+|0b[01]+)$/i.exec(bare) ?? [];
+  const isDecimal = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i.test(bare);
+  const value = digits
+    ? Number(digits.replace(/^0(?=\d)/, "0o")) * (sign === "-" ? -1 : 1)
+    : isDecimal && Number(bare);
+  return typeof value === "number" && Number.isFinite(value) ? value + 0 : undefined;
 }

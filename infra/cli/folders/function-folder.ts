@@ -5,7 +5,7 @@
 import { appendFile, cp, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { BuildOptions, Plugin } from "esbuild";
-import { camelCase } from "../../../shared/rules/rule.js";
+import { camelCase } from "../../../shared/rules/definition.js";
 import { bundle, FRAMEWORK, GOOGLE_AUTH } from "./bundle.js";
 import { LICENCES, licencesOf } from "./licences.js";
 

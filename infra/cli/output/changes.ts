@@ -2,6 +2,7 @@
 
 import {
   type Change,
+  isTroubled,
   needsAttention,
   type Outcome,
   type Report,
@@ -39,7 +40,8 @@ export function totalsOf(reports: Report[]): string {
   ).size;
   const held = reports.reduce((sum, { removals }) => sum + (removals?.held ?? 0), 0);
   const troubled = results.filter(needsAttention).length;
-  const left = results.filter(({ code, warnings }) => code === "kept" && warnings.length > 0).length;
+  const left = results.filter(isTroubled).length - troubled;
+  const uncounted = reports.flatMap((report) => report.uncounted ?? []);
   const parts = [
     restarting.length > 0 && `${counted(restarting.length, "workload")} will restart`,
     ...byKind("deleted"),
@@ -49,9 +51,13 @@ export function totalsOf(reports: Report[]): string {
       `${counted(patched.length, restarting.length > 0 ? "other object" : "object")} will change`,
     held > 0 && `${counted(held, "removal")} will wait for approval`,
     troubled > 0 && `${counted(troubled, "target")} cannot be changed`,
-    left > 0 && `${counted(left, "target")} will be skipped with a warning`,
+    left > 0 && `${counted(left, "target")} will not be right, and ${left === 1 ? "has" : "have"} a warning`,
   ].filter(Boolean);
-  return parts.length > 0 ? `${parts.join(", ")}.` : "Nothing will change.";
+  const totals = parts.length > 0 ? `${parts.join(", ")}.` : "Nothing will change.";
+  if (uncounted.length === 0) return totals;
+  const names =
+    uncounted.slice(0, LEAST_GROUP - 1).join(", ") + (uncounted.length >= LEAST_GROUP ? " and more" : "");
+  return `${totals} Not counted: ${counted(uncounted.length, "deployed Graft")} that the files lack (${names}). Add --prune to count each as deleted.`;
 }
 
 export function countedKind(count: number, kind: string): string {

@@ -10,7 +10,7 @@ import { reportLines } from "./render.js";
 const MOST_CHARACTERS = 60_000;
 
 export function markdownOf(reports: Report[], { allTargets = false }): string {
-  const parts = [`### kubegraft: ${totalsOf(reports).replace(/[^\w\s',.]/g, "\\$&")}`];
+  const parts = [`### kubegraft: ${totalsOf(reports).replace(/[^\w\s',.:/-]/g, "\\$&")}`];
   let [room, omitted] = [MOST_CHARACTERS, 0];
   // What needs a person comes first, so that it is never what is left out.
   const hasTrouble = ({ results }: Report) => Number(results.some(needsAttention));

@@ -1,5 +1,7 @@
+import { stringify } from "yaml";
 import {
   type Change,
+  isTroubled,
   isWrite,
   needsAttention,
   OUTCOMES,
@@ -17,6 +19,7 @@ import {
 import type { Settings } from "../../../shared/rulesets/settings.js";
 import { counted, printable } from "../../../shared/support/display.js";
 import { coloursFor } from "../../hosts/logger.js";
+import type { OutputOptions } from "../options.js";
 import { countedKind, type Group, groupsOf, namesOfGroup } from "./changes.js";
 
 const { bold, dim, green, red, yellow } = coloursFor(process.stdout);
@@ -53,7 +56,10 @@ export function reportLines(
 
 function linesOf(group: Group, allTargets: boolean): string[] {
   const { result, targets } = group;
-  const { instance, target, outcome, reason, changes, warnings, conflicts } = result;
+  const { instance, target, outcome, changes, warnings, conflicts, exception } = result;
+  const reason = exception
+    ? `excepted${exception.until ? ` until ${exception.until}` : ""}: ${exception.reason}`
+    : result.reason;
   const paint = needsAttention(result) ? red : isWrite(result) ? bold : dim;
   const subject = targets.length > 1 ? countedKind(targets.length, target.kind) : describe(target);
   return [
@@ -86,7 +92,7 @@ export function printRemovals({ removals }: Report, section: RuleSet): void {
       ? `the brake would hold ${held === targets ? "them" : held} (maxRemovals: ${limit}), until: ${approvalOf(section)}`
       : limit !== undefined
         ? `that would not be held (maxRemovals: ${limit})`
-        : `that would not be held, ${section.mode === "release" ? "as a release never is" : "since maxRemovals is not set"}`;
+        : `that would not be held, ${section.mode === "release" ? "as a release never is" : "since maxRemovals is unlimited"}`;
   const line = `${counted(targets, "target")} would lose something${targets > 0 ? `; ${verdict}` : ""}`;
   console.log(`  ${targets > 0 ? yellow(line) : dim(line)}`);
 }
@@ -98,7 +104,7 @@ export function printDoubts({ sections }: Settings): void {
 }
 
 export function exitCodeOf(reports: Report[]): number {
-  return reports.some(({ results }) => results.some(needsAttention)) ? 1 : 0;
+  return reports.some(({ results }) => results.some(isTroubled)) ? 1 : 0;
 }
 
 export function printAdmission(name: string, admission: Admittance): void {
@@ -128,7 +134,20 @@ export function noteUnpaced(ruleSet: RuleSet | undefined): void {
   if (ruleSet && restartsUnpaced(ruleSet))
     console.error(
       printable(
-        `warning: ${titleOf(ruleSet)} restarts pods and has no rollout, so a change reaches every workload at once; add rollout: {} to pace it`,
+        `warning: ${titleOf(ruleSet)} restarts pods and has rollout: false, so a change reaches every workload at once`,
       ),
     );
+}
+
+/** kubectl reads YAML 1.1, in which a name such as `on` needs quotes. */
+export function yamlOf(objects: object[]): string {
+  return objects
+    .map((object) => stringify(object, { version: "1.1", aliasDuplicateObjects: false, lineWidth: 0 }))
+    .join("---\n");
+}
+
+/** For `kubectl apply -f -`. */
+export function printObjects(items: object[], { output }: OutputOptions): void {
+  if (output === "json") printJson({ apiVersion: "v1", kind: "List", items });
+  else console.log(yamlOf(items).trimEnd());
 }

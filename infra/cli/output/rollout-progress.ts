@@ -1,5 +1,4 @@
-import { countsOf, isIdle, type RolloutLedger } from "../../../shared/permits/rollout/ledger.js";
-import { byTarget } from "../../../shared/permits/rollout/turns.js";
+import { byTarget, countsOf, isIdle, type RolloutLedger } from "../../../shared/permits/rollout/ledger.js";
 import { printable } from "../../../shared/support/display.js";
 
 const BAR_WIDTH = 24;
@@ -20,7 +19,9 @@ export class RolloutProgress {
     const line = printable(
       `${title}: ${done} done, ${inFlight} in flight, ${waiting} waiting, ${failed.length} failed`,
     );
-    const bar = "#".repeat(Math.floor((BAR_WIDTH * done) / this.seen.size)).padEnd(BAR_WIDTH, "-");
+    const bar = "#"
+      .repeat(Math.floor((BAR_WIDTH * done) / (this.seen.size + (ledger.unlisted ?? 0))))
+      .padEnd(BAR_WIDTH, "-");
     if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K[${bar}] ${line}`);
     else if (line !== this.line) console.error(line);
     this.line = line;

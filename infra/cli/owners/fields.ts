@@ -11,6 +11,7 @@ import {
 import { formatPath, type Path, valueAt } from "../../../shared/merge/paths.js";
 import type { FieldChange } from "../../../shared/merge/plan/draft.js";
 import { leavesIn, membersFor } from "../../../shared/merge/schema/leaves.js";
+import type { Schema } from "../../../shared/merge/schema/schema.js";
 import { Shape } from "../../../shared/merge/schema/shape.js";
 import { sameValue } from "../../../shared/support/json.js";
 import { notedOn } from "./holdings.js";
@@ -20,7 +21,7 @@ export type OwnedField = { path: Path; value: unknown; owners: ManagedFieldsEntr
 const entriesOf = (object: KubeObject) => object.metadata.managedFields ?? [];
 
 /** Every field that some manager owns or that a note of ours holds, in the order of their paths. */
-export function ownedFields(object: KubeObject): OwnedField[] {
+export function ownedFields(object: KubeObject, schema?: Schema): OwnedField[] {
   const fields = new Map<string, OwnedField>();
   function fieldAt(path: Path, value = valueAt(object, path)): OwnedField {
     const key = path.map((step) => formatPath([step])).join("\0");
@@ -31,7 +32,7 @@ export function ownedFields(object: KubeObject): OwnedField[] {
   for (const entry of entriesOf(object))
     for (const path of leavesOf(entry.fieldsV1 ?? {})) fieldAt(path).owners.push(entry);
   for (const manager of managersOn(object)) {
-    for (const { path, value } of notedOn(object, manager)) {
+    for (const { path, value } of notedOn(object, manager, schema)) {
       const field = fieldAt(path, value);
       field.notedBy = [...(field.notedBy ?? []), manager];
     }
@@ -40,11 +41,11 @@ export function ownedFields(object: KubeObject): OwnedField[] {
 }
 
 /** `by` is empty when the server kept no record of the writer, as for most removals. */
-export type Edit = FieldChange & { by: string[] };
+export type FieldEdit = FieldChange & { by: string[] };
 
 const BOOKKEEPING = /^metadata\.(resourceVersion|generation|managedFields)$/;
 
-export function editsBetween(before: KubeObject, after: KubeObject): Edit[] {
+export function editsBetween(before: KubeObject, after: KubeObject): FieldEdit[] {
   // Both versions' managers show how lists are keyed, so an item that was just added or removed is still one item.
   const shape = { metadata: { managedFields: [...entriesOf(before), ...entriesOf(after)] } };
   const paths = new Map(
@@ -70,11 +71,11 @@ const STAMP_MS = 1300;
  * The removals of what another manager held. The server does not record who removed a field, so one counts only when
  * the write shows that its holder did not make it. In doubt, it does not count.
  */
-export function erasuresBetween(before: KubeObject, after: KubeObject, now = Date.now()): Edit[] {
+export function erasuresBetween(before: KubeObject, after: KubeObject, now = Date.now()): FieldEdit[] {
   const edits = editsBetween(before, after);
   const removals = edits.filter(({ to }) => to === undefined);
   const writers = [...new Set(edits.flatMap(({ by }) => by))];
-  const holdersOf = ({ path }: Edit) => holding(before, path).filter(({ subresource }) => !subresource);
+  const holdersOf = ({ path }: FieldEdit) => holding(before, path).filter(({ subresource }) => !subresource);
   // One write has one writer, who cannot be the holder of every field if no manager held them all.
   const held = removals.map((edit) => namesOf(holdersOf(edit))).filter((names) => names.length > 0);
   const ofSeveral = !held[0]?.some((name) => held.every((names) => names.includes(name)));

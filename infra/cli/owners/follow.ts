@@ -8,9 +8,9 @@ import { describe, type KubeObject, keyOf, nameFromKey, refTo } from "../../../s
 import { type LabelSelector, selects } from "../../../shared/kube/selectors.js";
 import { counted, printable } from "../../../shared/support/display.js";
 import { messageOf } from "../../../shared/support/errors.js";
+import { untilStopped } from "../exit.js";
 import type { OutputOptions } from "../options.js";
 import { lineOf } from "../output/render.js";
-import { untilStopped } from "../signals.js";
 import { editsBetween, erasuresBetween } from "./fields.js";
 
 type Options = OutputOptions & { erased?: boolean; labels: LabelSelector; known?: KubeObject };
@@ -22,7 +22,7 @@ export async function followEdits(
 ): Promise<void> {
   const { output, erased, labels, known } = options;
   const last = new Map(known ? [[keyOf(known.metadata), known]] : []);
-  let [unlisted, listedOnce] = [new Set<string>(), known !== undefined];
+  let listedOnce = known !== undefined;
 
   function seen(key: string, next: KubeObject | undefined): void {
     const before = last.get(key);
@@ -53,20 +53,13 @@ export async function followEdits(
   const aborter = new AbortController();
   await new Promise<void>((resolve, reject) => {
     const follower: Follower = {
-      listing() {
-        unlisted = new Set(last.keys());
-      },
-      found(object) {
-        unlisted.delete(keyOf(object.metadata));
-        seen(keyOf(object.metadata), object);
-      },
-      listed() {
-        for (const key of unlisted) seen(key, undefined);
-        if (!listedOnce || (erased && known))
+      keys: () => last.keys(),
+      seen,
+      synced(afterList) {
+        if (!listedOnce || (afterList && erased && known))
           console.error(`Watching ${counted(last.size, `${collection.kind} object`)}.`);
         listedOnce = true;
       },
-      changed: (object, deleted) => seen(keyOf(object.metadata), deleted ? undefined : object),
       failed(error) {
         if (!isTransient(error)) reject(error);
         else if (!hasStatus(error, 410)) console.error(printable(`retrying: ${messageOf(error)}`));

@@ -1,13 +1,15 @@
 /** What one of our managers holds on an object. A note holds values that `managedFields` gives to another, or to nobody. */
 
+import type { KubeClient } from "../../../shared/kube/client.js";
 import type { KubeObject } from "../../../shared/kube/objects.js";
-import { type Displaced, notePath, readNote } from "../../../shared/merge/note/note.js";
+import { type Displaced, managersOn, notePath, readNote } from "../../../shared/merge/note/note.js";
 import { holdsAdded } from "../../../shared/merge/note/note-check.js";
 import { appliedTree, leavesOf } from "../../../shared/merge/ownership/ownership.js";
 import { isKeyOfItem, itemWithValue, type Path, samePath, valueAt } from "../../../shared/merge/paths.js";
+import type { Schema } from "../../../shared/merge/schema/schema.js";
 import { Shape } from "../../../shared/merge/schema/shape.js";
 
-export type Holding = {
+export type OwnedFields = {
   path: Path;
   value: unknown;
   displaced?: { value: unknown; from: string[] };
@@ -15,8 +17,12 @@ export type Holding = {
 };
 
 /** The values that the manager's note says it put there and left with no owner of ours, if they are still there. */
-export function notedOn(object: KubeObject, manager: string): { path: Path; value: unknown }[] {
-  const shape = new Shape(object);
+export function notedOn(
+  object: KubeObject,
+  manager: string,
+  schema?: Schema,
+): { path: Path; value: unknown }[] {
+  const shape = new Shape(object, schema);
   return readNote(object, manager)
     .added.filter((entry) => holdsAdded(shape, entry))
     .map(({ path, at, run = 1 }) => {
@@ -29,7 +35,12 @@ export function notedOn(object: KubeObject, manager: string): { path: Path; valu
     });
 }
 
-export function holdingsOf(object: KubeObject, manager: string): Holding[] {
+/** A note's hashes are of values as the server stores them, which only the kind's schema can tell. */
+export async function schemaForNotes(client: KubeClient, object: KubeObject): Promise<Schema | undefined> {
+  return managersOn(object).length > 0 ? client.schemas.of(object).catch(() => undefined) : undefined;
+}
+
+export function holdingsOf(object: KubeObject, manager: string, schema?: Schema): OwnedFields[] {
   const { displaced } = readNote(object, manager);
   const owned = leavesOf(appliedTree(object, manager))
     .filter((path) => path.length > 0 && !samePath(path, notePath(manager)) && !isKeyOfItem(path))
@@ -39,7 +50,7 @@ export function holdingsOf(object: KubeObject, manager: string): Holding[] {
     from: holders.flatMap((holder) => holder.manager ?? []),
   });
   return [
-    ...[...owned, ...notedOn(object, manager)].map((field) => {
+    ...[...owned, ...notedOn(object, manager, schema)].map((field) => {
       const entry = displaced.find(({ path, retired }) => !retired && samePath(path, field.path));
       return { ...field, displaced: entry && asDisplaced(entry) };
     }),

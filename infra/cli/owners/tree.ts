@@ -2,7 +2,7 @@ import { shownValue } from "../../../shared/engine/report/shown.js";
 import { describe, type Ref } from "../../../shared/kube/objects.js";
 import { formatPath, type Step } from "../../../shared/merge/paths.js";
 import { printable } from "../../../shared/support/display.js";
-import { isFields } from "../../../shared/support/json.js";
+import { isRecord } from "../../../shared/support/json.js";
 import { coloursFor } from "../../hosts/logger.js";
 import type { OwnedField } from "./fields.js";
 import { titleOfManager } from "./holdings.js";
@@ -32,7 +32,7 @@ export function ownerTree(ref: Ref, fields: OwnedField[]): string {
 
 function detailOf(ref: Ref, { path, value, owners, notedBy = [] }: OwnedField, hasBranches: boolean): string {
   // A set's item is its own label.
-  const plain = value === undefined || (hasBranches && isFields(value)) || typeof path.at(-1) === "object";
+  const plain = value === undefined || (hasBranches && isRecord(value)) || typeof path.at(-1) === "object";
   const holders = owners
     .map(
       ({ manager, operation, subresource }) =>

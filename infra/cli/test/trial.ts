@@ -6,10 +6,12 @@ import type { KubeClient } from "../../../shared/kube/client.js";
 import { hasStatus } from "../../../shared/kube/errors.js";
 import { describe, refTo } from "../../../shared/kube/objects.js";
 import { retrying } from "../../../shared/kube/retry.js";
+import { formatPath } from "../../../shared/merge/paths.js";
 import { asStored } from "../../../shared/merge/schema/string-data.js";
-import type { FunctionDefinition } from "../../../shared/rules/rule.js";
+import type { FunctionDefinition } from "../../../shared/rules/definition.js";
 import { requireValid } from "../../../shared/rulesets/settings.js";
 import { InputError } from "../../../shared/support/errors.js";
+import { fieldOf, isEmptyMap, isRecord } from "../../../shared/support/json.js";
 import { silent } from "../../../shared/support/log.js";
 import { settingsPlace } from "../../hosts/environment.js";
 import { applyAs, deleteAs, isCrd, scoped } from "../../sandbox/as-kubectl.js";
@@ -17,7 +19,6 @@ import type { Manifest } from "../files/manifests.js";
 import { SettingsWithGrafts } from "../graft-settings.js";
 import { sweepsOf } from "../sweeps.js";
 import { admitOn, blame, isAdmitting, launchThrowaway } from "../throwaway.js";
-import { differences } from "./differences.js";
 import type { Step } from "./test-file.js";
 
 export type Miss = { line: number; object?: string; problems: string[] };
@@ -118,4 +119,41 @@ async function missesOf(
     ? differences(asStored(expected, JSON.parse(JSON.stringify(expected))), found, [], exact)
     : ["it does not exist"];
   return problems.length > 0 ? [{ line, object, problems }] : [];
+}
+
+type At = (string | number)[];
+
+/** What is expected is a subset: of a map's keys, and of a list's items, in any order. `null` means absent. With `exact`, a list must have just its items, in their order. */
+export function differences(expected: unknown, actual: unknown, at: At = [], exact = false): string[] {
+  const found = actual ?? undefined;
+  const miss = [`${formatPath(at)}: expected ${shown(expected)}, found ${shown(found)}`];
+  if (expected === null) return found === undefined ? [] : miss;
+  if (Array.isArray(expected)) {
+    const items = found ?? [];
+    if (!Array.isArray(items) || (expected.length === 0 && items.length > 0)) return miss;
+    if (exact)
+      return items.length === expected.length
+        ? expected.flatMap((item, index) => differences(item, items[index], [...at, index], exact))
+        : miss;
+    return expected.flatMap((item, index) => inList(item, items, [...at, index]));
+  }
+  if (!isRecord(expected)) return expected === found ? [] : miss;
+  if (isEmptyMap(expected) ? !isRecord(found) : found !== undefined && !isRecord(found)) return miss;
+  return Object.entries(expected).flatMap(([key, child]) =>
+    differences(child, fieldOf(found, key), [...at, key], exact),
+  );
+}
+
+/** An item with a name is compared with the one of that name. */
+function inList(expected: unknown, items: unknown[], at: At): string[] {
+  if (items.some((item) => differences(expected, item).length === 0)) return [];
+  const key = ["name", "type"].find((each) => fieldOf(expected, each) !== undefined);
+  const namesake = key && items.find((item) => fieldOf(item, key) === fieldOf(expected, key));
+  if (namesake) return differences(expected, namesake, at);
+  return [`${formatPath(at.slice(0, -1))}: expected an item ${shown(expected)}, found ${shown(items)}`];
+}
+
+function shown(value: unknown): string {
+  const text = value === undefined || value === null ? "nothing" : JSON.stringify(value);
+  return text.length > 400 ? `${text.slice(0, 400)}…` : text;
 }
