@@ -242,11 +242,13 @@ it("lists and sweeps only for the section that changed, and for none when a comm
   await cluster.configure(settings("a"));
   await cluster.run();
   await revised("a");
-  await expect.poll(() => cluster.proxy.watches.size).toBe(4);
+  // The settings, three kinds, and each section's brake.
+  await expect.poll(() => cluster.proxy.watches.size).toBe(6);
   cluster.proxy.reset();
   await cluster.configure(`# a comment\n${settings("a")}`);
   await cluster.configure(settings("b"));
   await revised("b");
-  await expect.poll(() => cluster.proxy.requests.filter(({ query }) => query.watch).length).toBe(1);
+  // The section's namespaces and its brake.
+  await expect.poll(() => cluster.proxy.requests.filter(({ query }) => query.watch).length).toBe(2);
   expect(cluster.proxy.requests.filter(({ path }) => path.includes("grove.io"))).toEqual([]);
 });

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { beforeAll, describe, expect, it } from "vitest";
 import { freePort } from "../../infra/sandbox/waiting.js";
 import { useCluster } from "../support/cluster.js";
@@ -35,34 +35,6 @@ beforeAll(async () => {
 });
 
 describe("invoke", () => {
-  const CHANGES = {
-    "namespace-metadata": [{ path: "metadata.labels.cost-center", to: "4711" }],
-    propagate: [{ path: "metadata.labels.team", to: "ml" }],
-    "workload-config": [{ path: "spec.workloadConfig.featureFlags.StatusByWorkerReadiness", to: true }],
-    "podgang-annotations": [{ path: "metadata.annotations.queue", to: "research" }],
-  };
-  const samples = readdirSync("test/payloads").filter((file) => file.split(".")[0] in CHANGES);
-
-  it.each(samples)("plans the right change for the sample %s, and a dry run writes nothing", async (file) => {
-    const [name] = file.split(".");
-    const { code, stdout } = await cluster.cli([
-      "invoke",
-      name,
-      `test/payloads/${file}`,
-      "--config",
-      SETTINGS,
-      "--dry-run",
-      "-o",
-      "json",
-    ]);
-    expect(JSON.parse(stdout)).toMatchObject({
-      function: name,
-      dryRun: true,
-      results: [{ outcome: "patched", changes: CHANGES[name] }],
-    });
-    expect([code, cluster.proxy.writes]).toEqual([0, []]);
-  });
-
   it.each([
     [["workload-config", "cm/nvcf-workload-config", "-n", "ml"], undefined, "MiniService llama patched"],
     [

@@ -49,6 +49,8 @@ it("backs off from each kind of rival, names it and the field, spares other targ
   ];
   await cluster.configure({
     namespaceMetadata: {
+      // Each write is then one request, and the test counts requests.
+      onRelease: "remove",
       rules: [{ selector: { matchLabels: { team: "ml" } }, labels: { a: "ours" }, removeLabels: ["old"] }],
     },
   });

@@ -4,7 +4,7 @@ import { parseAllDocuments } from "yaml";
 import { FUNCTIONS } from "../../functions/index.js";
 import { tlsInject } from "../../functions/tls-inject/index.js";
 import { SECRET } from "../../shared/kube/objects.js";
-import { camelCase } from "../../shared/rules/rule.js";
+import { camelCase } from "../../shared/rules/definition.js";
 import { kubeconfigOf } from "../support/accounts.js";
 import { clientFor, useCluster } from "../support/cluster.js";
 import { namespace, secret } from "../support/objects.js";

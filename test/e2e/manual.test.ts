@@ -17,7 +17,7 @@ const END = "--- the block ended with";
  */
 async function follow(page) {
   const cwd = scratchFolder();
-  symlinkSync(resolve("docs"), join(cwd, "docs"));
+  for (const folder of ["docs", "test"]) symlinkSync(resolve(folder), join(cwd, folder));
   const command = `#!/bin/sh\nexec "${process.execPath}" "${CLI}" "$@"\n`;
   chmodSync(scratchFile("node_modules/.bin/kubegraft", command, cwd), 0o755);
   scratchFile("package.json", {}, cwd);
@@ -47,9 +47,10 @@ async function follow(page) {
   }));
 }
 
-it("previews the README's Graft with no cluster", async () => {
-  const [{ printed, shown, code }] = await follow("README.md");
-  expect([printed, code]).toEqual([shown, 1]);
+it("invokes the README's function, and previews its Graft, with no cluster", async () => {
+  const [invoked, previewed] = await follow("README.md");
+  expect([invoked.printed, invoked.code]).toEqual([invoked.shown, 0]);
+  expect([previewed.printed, previewed.code]).toEqual([previewed.shown, 1]);
 });
 
 it.runIf(hasKubectl)(
@@ -57,7 +58,11 @@ it.runIf(hasKubectl)(
   { timeout: 240_000 },
   async () => {
     const steps = await follow("docs/tutorial.md");
-    for (const { commands, printed, shown } of steps) expect.soft(printed, commands).toContain(shown);
+    // The last step only stops the programs.
+    for (const { commands, printed, shown } of steps.slice(0, -1)) {
+      expect.soft(shown, `the page shows the output of ${commands}`).not.toBe("");
+      expect.soft(printed, commands).toContain(shown.trimEnd());
+    }
     // The preview finds changes, and the bad edit halts.
     expect(steps.filter(({ code }) => code !== 0)).toMatchObject([
       { commands: expect.stringContaining("kubegraft diff"), code: 1 },

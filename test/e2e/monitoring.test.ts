@@ -31,6 +31,17 @@ const CASES = {
   KubegraftSettingsInvalid: ["settings_valid", "0x300", "1x300"],
   KubegraftPaused: ["paused", "1x300", "0x200 1x100"],
   KubegraftWatchRestarting: ['watch_restarts_total{kind="Secret"}', "0+2x300", "0+0.1x300"],
+  KubegraftExceptionExpiring: [
+    'graft_exception_expiry_timestamp_seconds{namespace="a",name="b"}',
+    "600000x300",
+    "700000x300",
+  ],
+  KubegraftBridgeDown: ["settings_valid", "1x200 stale", "1x300"],
+  KubegraftWebhookDown: [
+    'admission_reviews_total{function="graft-admit",outcome="patched"}',
+    "1x200 stale",
+    "1x300",
+  ],
   KubegraftWebhookFailing: [
     'admission_reviews_total{function="graft-admit",outcome="failed"}',
     "0+1x300",
@@ -90,7 +101,8 @@ describe.runIf(available("Prometheus", runs("promtool", "--version")))("Promethe
       `--storage.tsdb.path=${scratchFolder()}`,
       `--web.listen-address=${address}`,
     ]);
-    await cluster.install(onConfigMaps(ns, { set: labelled({ a: "b" }) }));
+    const except = [{ names: ["busy-*"], until: "2100-01-01", reason: "a test" }];
+    await cluster.install(onConfigMaps(ns, { set: labelled({ a: "b" }), except }));
     await cluster.apply(
       graftOf(ns, { match: { kinds: [v1("Secret")] }, set: labelled({ a: "b" }) }, "no-rights"),
     );

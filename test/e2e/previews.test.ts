@@ -32,7 +32,7 @@ describe("diff", () => {
   it("opens with totals, groups identical changes, and lists every target on request", async () => {
     const { ns, graft } = await shop();
     const { namespace: _, ...metadata } = graft().metadata;
-    const args = ["diff", "-n", ns, "-f", file({ ...graft(MIRRORING), metadata })];
+    const args = ["diff", "-n", ns, "-f", file({ ...graft({ ...MIRRORING, at: "reconcile" }), metadata })];
     const { code, stdout } = await cluster.cli(args);
     expect([code, ...stdout.split("\n").slice(0, 5)]).toEqual([
       1,
@@ -177,7 +177,7 @@ it("says in the totals that a source is missing, and warns that a source in the 
     "-f",
     file(configMap(ns, "region", { v: "1" })),
   ]);
-  expect(stdout).toMatch(/^2 targets will be skipped with a warning\./);
+  expect(stdout).toMatch(/^2 targets will not be right, /);
   expect(stderr).toContain(`the cluster's ConfigMap ${ns}/region`);
 });
 
@@ -188,7 +188,7 @@ it("explains a default that its owner has set, and a target that has stopped mat
   const explain = async (...flags) =>
     (await cluster.cli(["explain", "deploy/web-0", "-n", ns, ...flags])).stdout;
   expect(await explain("--field", "spec.template.spec.nodeSelector")).toContain(
-    `Graft ${ns}/rule: right: it leaves this field alone`,
+    `Graft ${ns}/rule: overridden: its owner has set spec.template.spec.nodeSelector`,
   );
   expect(await explain("--field", "spec.replicas")).not.toContain(`Graft ${ns}/rule`);
   await cluster.apply(
@@ -199,7 +199,7 @@ it("explains a default that its owner has set, and a target that has stopped mat
 
 it("explains where a source is copied to, and warns of a copy that the settings leave out", async () => {
   const [home, away] = [await cluster.namespace(), await cluster.namespace()];
-  await cluster.configure({ reflect: {} });
+  await cluster.configure({ reflect: { from: {} } });
   onTestFinished(() => cluster.configure({ graft: {} }));
   async function explained(pattern) {
     const annotations = reflecting({
@@ -213,8 +213,6 @@ it("explains where a source is copied to, and warns of a copy that the settings 
   expect(await explained("web-*")).toContain("no namespace matches");
   expect(await explained(away)).toContain(`for copies in 1 namespace: ${away}`);
   await cluster.cli(["run", "--once"]);
-  await cluster.configure({ reflect: { to: { exclude: [away] } } });
-  expect((await cluster.cli(["diff"])).stdout).toMatch(
-    /^1 target will be skipped with a warning.*is no longer updated/s,
-  );
+  await cluster.configure({ reflect: { from: {}, to: { exclude: [away] } } });
+  expect((await cluster.cli(["diff"])).stdout).toMatch(/^1 target will not be right.*is no longer updated/s);
 });

@@ -6,7 +6,7 @@ import { Ajv } from "ajv";
 import { beforeAll, expect, it } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { FUNCTIONS } from "../../functions/index.js";
-import { camelCase } from "../../shared/rules/rule.js";
+import { camelCase } from "../../shared/rules/definition.js";
 import { graftOf } from "../support/grafts.js";
 import { blocksIn } from "../support/manual.js";
 import { CLI } from "../support/spawn.js";
@@ -58,5 +58,5 @@ it.each([
   ["test", { steps: [{ expct: {} }] }],
 ])("refuse a misspelled key in a %s", (what, document) => {
   validators[what](document);
-  expect(validators[what].errors).toMatchObject([{ keyword: "additionalProperties" }]);
+  expect(validators[what].errors[0]).toMatchObject({ keyword: "additionalProperties" });
 });

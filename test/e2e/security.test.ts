@@ -92,6 +92,8 @@ it("gives a stolen identity every field of its targets' kind, the accounts named
 });
 
 it("names only test files that exist", () => {
-  const named = readFileSync("docs/reference/security.md", "utf8").match(/(?<=`)(e2e|integration)\/[\w-]+/g);
+  const named = readFileSync("docs/reference/security.md", "utf8").match(
+    /(?<=`)(e2e|integration|long)\/[\w-]+/g,
+  );
   expect(named.filter((name) => !existsSync(`test/${name}.test.ts`))).toEqual([]);
 });

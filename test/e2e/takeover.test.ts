@@ -3,7 +3,6 @@
 import { expect, it, onTestFinished } from "vitest";
 import { parse } from "yaml";
 import { REFLECTOR } from "../../functions/reflect/annotations.js";
-import { TRUST_MANAGER_BUNDLE } from "../../functions/tls-config/copy-rule.js";
 import { deploymentWith, podSpecOf } from "../support/admitting.js";
 import { fingerprintOf, makeCa } from "../support/certificates.js";
 import { useCluster } from "../support/cluster.js";
@@ -96,7 +95,8 @@ async function asTrustManagerLeavesIt(ns, ca) {
     namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": ns } },
   };
   const bundle = await cluster.apply({
-    ...TRUST_MANAGER_BUNDLE,
+    apiVersion: "trust.cert-manager.io/v1alpha1",
+    kind: "Bundle",
     metadata: { name: "example.com" },
     spec: { sources: [{ secret: { name: "root", key: "ca.crt" } }], target },
   });
@@ -145,6 +145,8 @@ it.runIf(hasControllers())(
 
     await cluster.configure(stdout);
     const running = await cluster.run();
+    await expect.poll(async () => (await cluster.cli(["status"])).stdout).toMatch(/Reloader has paused it/);
+    await cluster.patch(deployment(ns, "stuck"), { spec: { paused: false } });
     expect(await cluster.cli(["status", "--wait"])).toMatchObject({ code: 0 });
     await Promise.all([info, BUNDLE_CRD].map(cluster.delete));
     await expect.poll(() => cluster.get(control)).toBeUndefined();
@@ -163,3 +165,49 @@ it.runIf(hasControllers())(
     });
   },
 );
+
+it("carries over what the tools' Deployments say, and fails for a source that would be refused", async () => {
+  const ns = await cluster.namespace();
+  const running = (name, container) =>
+    deploymentWith(ns, name, { containers: [{ name, image: `example.com/${name}:1`, ...container }] });
+  await cluster.applyAll([BUNDLE_CRD, namespace("cert-manager")]);
+  await cluster.applyAll([
+    running("reloader", { args: ["--namespaces=shop,web", "--auto-annotation", "example.com/auto"] }),
+    running("reflector", {
+      env: [{ name: "ES_Reflector__Watcher__ExcludedNamespaces", value: "tmp-*, Defaul?x" }],
+    }),
+    running("trust-manager", {
+      args: ["--target-namespaces=shop", "--filter-expired-certificates=true", "--filter-non-ca-certs"],
+    }),
+    secret("cert-manager", "broken", { "ca.crt": "no certificate" }),
+    secret(ns, "shared", {}, { annotations: reflecting({ allowed: "true" }) }),
+  ]);
+  const target = { configMap: { key: "ca.crt" }, additionalFormats: { jks: { key: "bundle.jks" } } };
+  const bundle = {
+    apiVersion: "trust.cert-manager.io/v1alpha1",
+    kind: "Bundle",
+    metadata: { name: "corp" },
+    spec: { sources: [{ secret: { name: "broken", key: "ca.crt" } }], target },
+  };
+  await expect.poll(() => cluster.apply(bundle)).toBeDefined();
+  const { code, stdout, stderr } = await cluster.cli(["import"]);
+  expect([code, stderr]).toEqual([1, expect.stringContaining("fix this first: Bundle corp")]);
+  expect(parse(stdout)).toMatchObject({
+    reload: {
+      namespaces: { names: ["shop", "web"] },
+      annotations: { "reloader.stakater.com/auto": "example.com/auto" },
+    },
+    reflect: { to: { exclude: ["tmp-*"] } },
+    tlsConfig: {
+      bundles: {
+        corp: {
+          namespaceSelector: { matchExpressions: [{ values: ["shop"] }] },
+          dropExpired: true,
+          dropNonCa: true,
+          formats: ["jks"],
+          storeKeys: { jks: "bundle.jks" },
+        },
+      },
+    },
+  });
+});

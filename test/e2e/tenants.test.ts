@@ -11,6 +11,7 @@ import { configMap, deployment, kubeconfigFor, unique } from "../support/objects
 import { run } from "../support/process.js";
 import { scratchFile } from "../support/scratch.js";
 import { available, runs } from "../support/tools.js";
+import { contentOf } from "../support/trial.js";
 
 const cluster = useGraftCluster();
 beforeEach(() => cluster.configure({ graft: { priorityNamespaces: ["kubegraft-system"] } }));
@@ -46,10 +47,7 @@ async function personWith(role, namespace) {
       }),
     )
     .toBe(true);
-  const KUBECONFIG = scratchFile(
-    "kubeconfig",
-    kubeconfigFor({ server: cluster.proxy.url }, { token: status.token }),
-  );
+  const KUBECONFIG = scratchFile("kubeconfig", kubeconfigFor(cluster.proxy.cluster, { token: status.token }));
   return {
     ...adminOf(clientFor(KUBECONFIG)),
     cli: (...args) => cluster.cli([...args, "-n", namespace], { env: { KUBECONFIG } }),
@@ -157,7 +155,7 @@ it("detach drops the finalizers beside a running kubegraft, changes no target, a
   const ns = await cluster.namespace();
   const web = await cluster.apply(deployment(ns, "web"));
   const graft = await cluster.install(
-    graftOf(ns, { match: { workloads: ["Deployment"] }, pod: tolerating("spot") }),
+    graftOf(ns, { match: { workloads: ["Deployment"] }, pod: tolerating("spot"), rollout: false }),
   );
   await cluster.run();
   await cluster.reaches(graft, "Settled");
@@ -172,5 +170,8 @@ it("detach drops the finalizers beside a running kubegraft, changes no target, a
     expect(stdout).toContain(`kubectl delete ${left}`);
   await cluster.reaches(graft, "Paused");
   await cluster.delete(graft);
-  expect([await cluster.get(graft), await cluster.get(web)]).toEqual([undefined, before]);
+  expect([await cluster.get(graft), contentOf(await cluster.get(web))]).toEqual([
+    undefined,
+    contentOf(before),
+  ]);
 });

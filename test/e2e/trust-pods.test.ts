@@ -31,7 +31,8 @@ const setCa = ({ pem }) => cluster.apply(secret("default", "corp-ca", { "ca.crt"
 async function trusting(more = {}) {
   const labels = { set: unique("set") };
   const section = {
-    sources: [{ secret: { namespace: "default", name: "corp-ca", key: "ca.crt" } }],
+    sources: [{ secret: { namespace: "default", name: "corp-ca", key: "ca.crt" } }, { publicRoots: false }],
+    maxRemovals: "unlimited",
     resolved: `kubegraft-system/${unique("record")}`,
     namespaceSelector: { matchLabels: labels },
     configMapName: "corp-trust",

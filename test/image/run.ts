@@ -27,6 +27,8 @@ async function check({ flags, buildah }, image) {
       "install",
       "kubegraft",
       "infra/helm",
+      // No kubelet runs the chart's Job here, and these settings need no webhook.
+      "--no-hooks",
       "--set-json",
       `settings=${JSON.stringify(settings)}`,
       ...where,

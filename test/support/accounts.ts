@@ -10,7 +10,7 @@ export async function tokenOf(cluster, account) {
 export async function kubeconfigOf(cluster, account) {
   return scratchFile(
     "kubeconfig",
-    kubeconfigFor({ server: cluster.proxy.url }, { token: await tokenOf(cluster, account) }),
+    kubeconfigFor(cluster.proxy.cluster, { token: await tokenOf(cluster, account) }),
   );
 }
 

@@ -2,21 +2,23 @@ import { afterAll, beforeAll, beforeEach } from "vitest";
 import { graftAdmit } from "../../functions/graft-admit/index.js";
 import { FUNCTIONS } from "../../functions/index.js";
 import { serveWebhook } from "../../infra/cli/local-webhook.js";
-import { Admitter } from "../../shared/admission/admitter.js";
+import { admitterFor } from "../../shared/admission/rule-admitter.js";
+import { podPathOf } from "../../shared/kube/workloads.js";
+import { valueAt } from "../../shared/merge/paths.js";
 import { SettingsSource } from "../../shared/rulesets/settings-source.js";
 import { clientFor } from "./cluster.js";
 import { graftOf, useGraftCluster, v1 } from "./grafts.js";
 import { deployment } from "./objects.js";
 
 /** A cluster whose API server calls `graft-admit` in this process. `cluster.answer` may stand in for it during one test. */
-export function useAdmittingCluster() {
-  const cluster = useGraftCluster();
+export function useAdmittingCluster({ kinds = [], ...options } = {}) {
+  const cluster = useGraftCluster(options);
   cluster.reviews = [];
   let webhook;
   beforeAll(async () => {
-    await cluster.configure({ graft: { admission: { kinds: [v1("ConfigMap")] } } });
+    await cluster.configure({ graft: { admission: { kinds: [v1("ConfigMap"), ...kinds] } } });
     const client = clientFor(cluster.plane.kubeconfig);
-    cluster.admitter = new Admitter(graftAdmit, { client, settings: new SettingsSource(client, FUNCTIONS) });
+    cluster.admitter = admitterFor(graftAdmit, { client, settings: new SettingsSource(client, FUNCTIONS) });
     const admit = (admission) => {
       cluster.reviews.push(admission);
       return (cluster.answer ?? ((write) => cluster.admitter.admit(write)))(admission);
@@ -29,6 +31,27 @@ export function useAdmittingCluster() {
   });
   return cluster;
 }
+
+/** Another's webhook, which pins each image of a workload that has its name as a label. Webhooks are called in the order of their names. */
+export async function servePinning(cluster, name) {
+  const pin = async ({ object } = {}) => {
+    const path = object?.metadata.labels?.[name] && podPathOf(object);
+    const containers = (path && valueAt(object, [...path, "spec", "containers"])) || [];
+    const patch = containers.flatMap(({ image }, index) =>
+      image?.includes("@")
+        ? []
+        : {
+            op: "add",
+            path: `/${[...path, "spec", "containers", index, "image"].join("/")}`,
+            value: image + DIGEST,
+          },
+    );
+    return { patch };
+  };
+  return serveWebhook(cluster, name, pin, ["kubegraft-system"]);
+}
+
+export const DIGEST = `@sha256:${"0".repeat(64)}`;
 
 export const MIRROR = {
   each: [

@@ -87,10 +87,7 @@ export function useCluster({ crds = builtInCrds, clientCa, apiServerArgs = [], f
     const sandbox = await launchSandbox({ crds: crds(), apiServerArgs: [...trusting, ...apiServerArgs] });
     const proxy = await FaultProxy.start(sandbox.plane);
     const kubeconfig = `${sandbox.plane.kubeconfig}-proxied`;
-    writeFileSync(
-      kubeconfig,
-      JSON.stringify(kubeconfigFor({ server: proxy.url }, { token: sandbox.plane.token })),
-    );
+    writeFileSync(kubeconfig, JSON.stringify(kubeconfigFor(proxy.cluster, { token: sandbox.plane.token })));
     Object.assign(cluster, sandbox, adminOf(sandbox.client), { proxy, kubeconfig });
     return () => rmSync(folder, { recursive: true });
   });

@@ -6,4 +6,11 @@ for (const name of Object.keys(process.env)) {
 }
 process.env.KUBECONFIG = "/nonexistent/kubeconfig";
 
+// Node reads these certificates at each start, which doubles a short command's time. Only npm needs them.
+if (process.env.NODE_EXTRA_CA_CERTS) process.env.npm_config_cafile ??= process.env.NODE_EXTRA_CA_CERTS;
+delete process.env.NODE_EXTRA_CA_CERTS;
+
+// The API server then starts with a quarter less CPU.
+process.env.GOGC ??= "400";
+
 fc.configureGlobal({ seed: Number(process.env.KUBEGRAFT_TEST_SEED ?? 1), numRuns: 300 });

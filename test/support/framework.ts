@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { camelCase } from "../../shared/rules/rule.js";
+import { camelCase } from "../../shared/rules/definition.js";
 
 /** Node's arguments for serving a built folder under the functions-framework CLI that is installed in `installedIn`. */
 export function frameworkArgs(

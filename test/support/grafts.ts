@@ -1,9 +1,9 @@
 /** Grafts for tests, with the roles that `kubegraft rbac -f` prints for them. */
 import { afterEach, expect } from "vitest";
 import { graftCrd } from "../../functions/graft/crd.js";
-import { GRAFT } from "../../functions/graft/index.js";
 import { readGrafts } from "../../infra/cli/files/graft-files.js";
 import { accountManifests } from "../../infra/cli/roles.js";
+import { GRAFT } from "../../shared/kube/objects.js";
 import { grantsOfAccount } from "../../shared/rulesets/grants.js";
 import { useCluster } from "./cluster.js";
 import { unique } from "./objects.js";
@@ -28,8 +28,8 @@ export const onConfigMaps = (namespace, { match, ...spec }) =>
 export const edited = (graft, spec) => ({ ...graft, spec: { ...graft.spec, ...spec } });
 
 /** A cluster with the CRD. Each test's Grafts are dropped after it, with nothing released. */
-export function useGraftCluster() {
-  const cluster = useCluster({ crds: () => [...builtInCrds(), graftCrd()] });
+export function useGraftCluster({ crds = [], ...options } = {}) {
+  const cluster = useCluster({ ...options, crds: () => [...builtInCrds(), graftCrd(), ...crds] });
 
   /** Returns once the server has taken the roles in. */
   cluster.grant = async (graft) => {
@@ -62,8 +62,15 @@ export function useGraftCluster() {
   };
   cluster.reason = async (graft) => (await cluster.condition(graft))?.reason;
   cluster.reaches = (graft, reason) => expect.poll(() => cluster.reason(graft)).toBe(reason);
+  /** No controller runs here, so only a Graft that names a rollout is paced. */
   cluster.sweepGraft = async (graft, options) =>
-    (await cluster.engine.sweep("graft", { instance: graft.metadata, ...options })).results;
+    (
+      await cluster.engine.sweep("graft", {
+        instance: graft.metadata,
+        unpaced: !graft.spec?.rollout,
+        ...options,
+      })
+    ).results;
 
   /** Installs and sweeps it. A second sweep must send no write at all, to the Graft either. */
   cluster.settled = async (graft) => {

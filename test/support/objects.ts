@@ -19,10 +19,10 @@ export const configMap = (namespace, name, data, metadata = {}) => ({
   data,
 });
 
-export const secret = (namespace, name, stringData) => ({
+export const secret = (namespace, name, stringData, metadata = {}) => ({
   apiVersion: "v1",
   kind: "Secret",
-  metadata: { namespace, name },
+  metadata: { namespace, name, ...metadata },
   stringData,
 });
 

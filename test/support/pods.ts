@@ -37,7 +37,8 @@ export async function environmentOf(cluster, { metadata, spec }) {
   const source = spec.volumes.find((volume) => volume.name === name).configMap;
   const { data, binaryData = {} } = await cluster.get(configMap(metadata.namespace, source.name));
   const folder = scratchFolder();
-  for (const [key, text] of Object.entries(data)) writeFileSync(join(folder, key), text);
+  for (const [key, text] of Object.entries(data))
+    writeFileSync(join(folder, key), text.replaceAll(mountPath, folder));
   for (const [key, base64] of Object.entries(binaryData)) writeFileSync(join(folder, key), base64, "base64");
   return Object.fromEntries(
     env.map((variable) => [variable.name, variable.value.replaceAll(mountPath, folder)]),

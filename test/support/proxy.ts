@@ -4,9 +4,9 @@ import http from "node:http";
 import https from "node:https";
 import { buffer } from "node:stream/consumers";
 
-/** To a target: Events, the status and the brake's ledger are none. */
+/** To a target: Events, access reviews, the status and the ledgers of the brake and of former targets are none. */
 export const isWrite = ({ method, path }) =>
-  method !== "GET" && !/\/events|\/configmaps\/kubegraft-(status|brake-)/.test(path);
+  method !== "GET" && !/\/events|accessreviews|\/configmaps\/kubegraft-(status|brake-|targets-)/.test(path);
 export const isWatch = (request) => request.query.watch === "true";
 export const isDryRun = (request) => request.query.dryRun === "All";
 export const isApply = (request) => request.contentType === "application/apply-patch+yaml";
@@ -29,7 +29,9 @@ export class FaultProxy {
       keepAlive: true,
       ca: plane.caFile && readFileSync(plane.caFile),
     });
-    proxy.server = http.createServer((request, response) =>
+    // No credential goes to a server that has no TLS, so the proxy has the certificate of the one behind it.
+    const tls = plane.caFile ? { cert: readFileSync(plane.caFile), key: readFileSync(plane.keyFile) } : {};
+    proxy.server = proxy.protocol.createServer(tls, (request, response) =>
       proxy.handle(request, response).catch(() => response.destroy()),
     );
     proxy.server.keepAliveTimeout = 120_000;
@@ -38,7 +40,9 @@ export class FaultProxy {
       socket.on("close", () => proxy.sockets.delete(socket));
     });
     await once(proxy.server.listen(0, "127.0.0.1"), "listening");
-    proxy.url = `http://127.0.0.1:${proxy.server.address().port}`;
+    proxy.url = `${plane.caFile ? "https" : "http"}://127.0.0.1:${proxy.server.address().port}`;
+    /** For a kubeconfig. */
+    proxy.cluster = { server: proxy.url, "certificate-authority": plane.caFile };
     return proxy;
   }
 

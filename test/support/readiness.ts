@@ -15,14 +15,16 @@ export const settingValue = (value) => ({
 /** Calls `seen` with each version of each object, and returns the function that stops. */
 export function eachVersion(client, collection, seen) {
   const aborter = new AbortController();
-  const nothing = () => {};
+  const last = new Map();
   const follower = {
-    listing: nothing,
-    listed: nothing,
-    resumed: nothing,
-    failed: nothing,
-    found: seen,
-    changed: seen,
+    keys: () => last.keys(),
+    seen(key, object) {
+      seen(object ?? last.get(key), !object);
+      if (object) last.set(key, object);
+      else last.delete(key);
+    },
+    synced() {},
+    failed() {},
   };
   void listAndWatch(client, collection, follower, { signal: aborter.signal, watchSeconds: 60 });
   return () => aborter.abort();
@@ -34,15 +36,25 @@ const setStatus = (client, object, status) =>
   ).catch(() => {});
 
 /** For a cluster with the real controller manager. */
-export function standInForKubelet(client, namespace) {
-  return eachVersion(client, { apiVersion: "v1", kind: "Pod", namespace }, (pod, deleted) => {
-    if (!deleted && !pod.status.conditions && !isBad(pod.spec))
-      void setStatus(client, pod, {
-        phase: "Running",
-        conditions: [{ type: "Ready", status: "True", lastTransitionTime: new Date().toISOString() }],
-      });
+export function standInForKubelet(client, namespace, startMs = 0) {
+  return eachVersion(client, { apiVersion: "v1", kind: "Pod", namespace }, async (pod, deleted) => {
+    if (deleted || pod.status.conditions) return;
+    await sleep(startMs);
+    const ready = !isBad(pod.spec);
+    const state = ready ? { running: {} } : { waiting: { reason: "ImagePullBackOff" } };
+    void setStatus(client, pod, {
+      phase: ready ? "Running" : "Pending",
+      conditions: [
+        { type: "Ready", status: ready ? "True" : "False", lastTransitionTime: new Date().toISOString() },
+      ],
+      containerStatuses: [{ name: "main", image: "main", imageID: "", restartCount: 0, ready, state }],
+    });
   });
 }
+
+/** As the node's controller marks a pod whose node has stopped reporting. */
+export const loseNodeOf = (client, pod) =>
+  setStatus(client, pod, { conditions: [{ type: "Ready", status: "False" }] });
 
 /** Gives each Deployment the status that its controller would, with no pods. A bad one keeps its old pod, and times out. */
 export function standInForController(client, namespace, afterMs = 20) {
@@ -65,8 +77,8 @@ export function standInForController(client, namespace, afterMs = 20) {
   );
 }
 
-/** Counts the Deployments whose template has changed and has not rolled out. It judges for itself, apart from the product. */
-export function watchUnproven(client, namespace) {
+/** Counts the Deployments whose template has changed and has not rolled out. It judges for itself, apart from the product. `isOurs` tells our change from an owner's deploy. */
+export function watchUnproven(client, namespace, { isOurs = () => true } = {}) {
   const [templates, unproven] = [new Map(), new Set()];
   const seen = { most: 0, changes: [] };
   seen.stop = eachVersion(
@@ -75,7 +87,9 @@ export function watchUnproven(client, namespace) {
     ({ metadata, spec, status }, deleted) => {
       const [template, before] = [JSON.stringify(spec.template), templates.get(metadata.name)];
       templates.set(metadata.name, template);
-      if (before && before !== template) {
+      const isChanged = before && before !== template;
+      if (isChanged && !isOurs(JSON.parse(before), spec.template)) unproven.delete(metadata.name);
+      else if (isChanged) {
         unproven.add(metadata.name);
         seen.changes.push({ name: metadata.name, value: valueInPod(spec.template.spec) });
       }

@@ -13,7 +13,8 @@ function release(version, commit) {
 
 export const VERSION_1 = release(1, "fa225e40d6144092f1aab7fd9e09f1d3916f03f8");
 export const VERSION_2 = release(2, "dc42da7661e148f0729f4bb05dcf221209e5bdfc");
-export const RELEASES = [VERSION_1, VERSION_2];
+export const VERSION_3 = release(3, "ab727e8b239c6a67e5039aea6c9521aad0a46811");
+export const RELEASES = [VERSION_1, VERSION_2, VERSION_3];
 
 /** A shallow clone or a tarball lacks the commits. */
 export const hasReleases = () =>

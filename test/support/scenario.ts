@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { withValue } from "../../shared/merge/paths.js";
 import { fingerprintOf, makeCa } from "./certificates.js";
 import {
   deployment,
@@ -49,7 +50,8 @@ export async function workForEveryFunction(cluster) {
   const [gang, service, agent, web] = await cluster.applyAll([
     podGang(set, "gang"),
     miniService(unique("ms"), nvcaSpec(name)),
-    deployment("default", "agent"),
+    // No controller runs here, so a workload with pods would never finish its rollout.
+    withValue(deployment("default", "agent"), ["spec", "replicas"], 0),
     deployment(name, "web"),
   ]);
   await cluster.applyAll([flagged(name, true), caSecret(ca.pem), trustSource()]);
@@ -71,7 +73,7 @@ export async function workForEveryFunction(cluster) {
     fingerprint: fingerprintOf(ca),
     rolled: true,
   };
-  const undone = { made: true, labels: {}, spec: nvcaSpec(name), annotations: {}, rolled: true };
+  const undone = { made: true, labels: { old: "x" }, spec: nvcaSpec(name), annotations: {}, rolled: true };
   return { name, state, done, undone };
 }
 

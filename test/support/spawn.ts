@@ -28,13 +28,17 @@ export function launch(program, args, { env, input, cwd } = {}) {
         .filter((line) => line.startsWith("{") && line.endsWith("}"))
         .map((line) => JSON.parse(line)),
     /** Waits for the pattern in either stream, and returns the match. */
-    prints: (pattern) =>
-      waitFor(`${pattern}`, () => {
-        const match = `${running.stdout}\n${running.stderr}`.match(pattern);
-        if (!match && running.ended)
-          throw new Error(`it ended without printing ${pattern}:\n${running.stderr}`);
-        return match;
-      }),
+    prints: (pattern, patienceMs) =>
+      waitFor(
+        `${pattern}`,
+        () => {
+          const match = `${running.stdout}\n${running.stderr}`.match(pattern);
+          if (!match && running.ended)
+            throw new Error(`it ended without printing ${pattern}:\n${running.stderr}`);
+          return match;
+        },
+        patienceMs,
+      ),
   };
   for (const stream of ["stdout", "stderr"]) {
     child[stream].setEncoding("utf8").on("data", (text) => {

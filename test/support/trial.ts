@@ -13,13 +13,14 @@ export const trial = {
   rules: ({ id }) => rulesById.get(id),
 };
 
-/** Turns on a rule for the object's kind. It wants `wish`, which may be a function, until `sweep` is given another. */
+/** Turns on a rule for the object's kind. It wants `wish`, which may be a function, until `sweep` is given another. It is not paced, and restores only if asked to. */
 export async function govern(cluster, object, { wish, ...rule }, section = {}) {
   const id = unique("rule");
   let wanted = wish;
   const want = (...args) => (typeof wanted === "function" ? wanted(...args) : wanted);
   rulesById.set(id, [{ target: { apiVersion: object.apiVersion, kind: object.kind }, want, ...rule }]);
-  const configure = (more) => cluster.configure({ trial: { id, ...section, ...more } });
+  const configure = (more) =>
+    cluster.configure({ trial: { id, rollout: false, onRelease: "remove", ...section, ...more } });
   await configure();
 
   const governed = {

@@ -22,6 +22,9 @@ export async function trustOn(cluster, pem, { settings = {}, source } = {}) {
     source: SOURCE,
     resolved: record.metadata,
     namespaceSelector: { matchLabels: labels },
+    // Each test's sweep deletes the copies of the tests before it.
+    maxRemovals: "unlimited",
+    rollout: false,
     ...settings,
   };
   await cluster.applyAll([caSecret(pem), trustSource(source)]);
@@ -80,6 +83,8 @@ export const webhookFor = (clientConfig, { matchExpressions = [], ...selector })
     matchExpressions: [
       ...matchExpressions,
       { key: "kubernetes.io/metadata.name", operator: "NotIn", values: ["kube-system", "kubegraft-system"] },
+      { key: "control-plane", operator: "NotIn", values: ["true"] },
+      { key: "kubernetes.azure.com/managedby", operator: "NotIn", values: ["aks"] },
     ],
   },
   matchConditions: [

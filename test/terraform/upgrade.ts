@@ -2,12 +2,13 @@
  * Compares whole plans, made against the mock provider in the folder that `.ci/check-terraform` prepares.
  * A resource that keeps its address, and every value but those that the provider updates in place, is not destroyed.
  */
+
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { VERSION_1, VERSION_2 } from "../support/released.js";
+import { VERSION_1, VERSION_2, VERSION_3 } from "../support/released.js";
 
 const work = process.argv[2];
 const today = join(work, "infra/terraform");
@@ -65,14 +66,18 @@ const before = plans(moduleOf(VERSION_1), "", byKubeconfig);
 const [gke, other, withOne, withTwo] = plans(today, "", byKubeconfig, fleetOf("b"), fleetOf("a", "b"));
 assert.ok(before[0].size > 30);
 
+const ALERT_TEXT = "google_monitoring_alert_policy.dead_letters.documentation";
 const UPDATED_IN_PLACE = [
+  ALERT_TEXT,
   "google_pubsub_subscription.push.push_config",
   "google_project_iam_custom_role.connect.permissions",
   "google_monitoring_alert_policy.dead_letters.conditions",
 ];
 only(UPDATED_IN_PLACE, [...changes(before[0], gke), ...changes(before[1], other)]);
-const second = plans(moduleOf(VERSION_2), "", byKubeconfig, fleetOf("a", "b"));
-only([], [...changes(second[0], gke), ...changes(second[1], other), ...changes(second[2], withTwo)]);
+for (const release of [VERSION_2, VERSION_3]) {
+  const [one, two, fleet] = plans(moduleOf(release), "", byKubeconfig, fleetOf("a", "b"));
+  only([ALERT_TEXT], [...changes(one, gke), ...changes(two, other), ...changes(fleet, withTwo)]);
+}
 // Read backwards, these are also the removal of a cluster.
 only(
   [

@@ -52,7 +52,7 @@ function removeAll(holder, [step, ...rest]) {
   }
 }
 
-/** `valueFor` gives the value from the owner's. Inside an atomic map, `set` replaces that whole map. */
+/** `valueFor` gives the value from the owner's. Inside an atomic map, `set` replaces that whole map, unless it is a map of text. */
 function setting(field, verb, path, { text, valueFor = (_theirs, n) => text(n), holds = true }) {
   const unit = field.root ?? path;
   return {
@@ -60,8 +60,10 @@ function setting(field, verb, path, { text, valueFor = (_theirs, n) => text(n), 
     unit,
     holds,
     spec: (n) => ({ set: templateAt(path, text(n)) }),
-    model: (object, n) =>
-      setAt(object, unit, templateAt(path.slice(unit.length), valueFor(valueAt(object, path), n))),
+    model(object, n) {
+      const replaced = /^(nodeSelector|options)$/.test(unit.at(-1)) ? path : unit;
+      setAt(object, replaced, templateAt(path.slice(replaced.length), valueFor(valueAt(object, path), n)));
+    },
   };
 }
 

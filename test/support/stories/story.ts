@@ -133,7 +133,10 @@ class Play {
     const { apiVersion, kind, metadata } = this.target;
     const match = { kinds: [{ apiVersion, kind }], names: [metadata.name] };
     const spec = this.chosen.map((clause) => clause.spec(this.n)).reduce(mergedSpecs);
-    await this.cluster.apply({ ...this.graft, spec: { match, maxRemovals: "unlimited", ...spec } });
+    await this.cluster.apply({
+      ...this.graft,
+      spec: { match, maxRemovals: "unlimited", rollout: false, ...spec },
+    });
     await this.settle();
   }
 

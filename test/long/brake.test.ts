@@ -53,7 +53,7 @@ const heldIn = (...processes) =>
 
 describe("a mistyped selector over 2,000 targets, with maxRemovals: 10", () => {
   const { cluster, selecting, lost, eventFor } = useTenants(2000);
-  const slowly = { interval: 500 };
+  const slowly = { interval: 1000, timeout: 80_000 };
 
   it("removes nothing under run, says so once, and loses nothing when fixed", async () => {
     const running = await cluster.run(["--port", "0"]);
@@ -213,7 +213,7 @@ describe("the brake", () => {
     expect(await cluster.labels(namespace("default"))).toEqual({ fresh: "yes" });
     expect(await cluster.cli(["run", "--once", "--approve"])).toMatchObject({ code: 0 });
     expect(await cluster.labels(tenants[0])).toEqual({ tenant: "yes", fresh: "yes" });
-    await selecting("tenant", {});
+    await selecting("tenant", { maxRemovals: "unlimited" });
     await cluster.cli(["run", "--once"]);
   });
 
@@ -223,7 +223,8 @@ describe("the brake", () => {
       "the brake would hold them (maxRemovals: 10), until: kubegraft approve namespace-metadata",
     ],
     [{ maxRemovals: 30 }, "that would not be held (maxRemovals: 30)"],
-    [{}, "that would not be held, since maxRemovals is not set"],
+    [{}, "the brake would hold them (maxRemovals: 20)"],
+    [{ maxRemovals: "unlimited" }, "that would not be held, since maxRemovals is unlimited"],
   ])("has its line in diff under %j", async (section, verdict) => {
     await selecting("tennant", section);
     const { code, stdout } = await cluster.cli(["diff"]);
@@ -231,12 +232,9 @@ describe("the brake", () => {
     expect([code, cluster.proxy.requests.filter(({ method }) => method !== "GET")]).toEqual([1, []]);
   });
 
-  it("holds nothing when it is not set, and warns of a mass removal", async () => {
-    await selecting("tennant", {});
+  it("holds nothing, and keeps no count, when it is unlimited", async () => {
+    await selecting("tennant", { maxRemovals: "unlimited" });
     expect([(await cluster.cli(["run", "--once"])).code, await lost()]).toEqual([0, 30]);
-    expect(await cluster.events("MassRemoval")).toMatchObject([
-      { message: expect.stringContaining("30 targets") },
-    ]);
     expect(await cluster.get(LEDGER)).toBeUndefined();
   });
 

@@ -1,4 +1,4 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { parseAllDocuments, stringify } from "yaml";
 import { installCrd } from "../../infra/sandbox/sandbox.js";
 import { kubeconfigOf } from "../support/accounts.js";
@@ -29,10 +29,12 @@ const helm = (command, values, ...more) =>
     ...more,
   ]);
 
-async function render(values) {
+async function render(values, { hooks = false } = {}) {
   const { code, stdout, stderr } = await helm(["template", "kubegraft"], values);
   if (code !== 0) throw new Error(stderr);
-  return objectsIn(stdout);
+  return objectsIn(stdout).filter(
+    ({ metadata }) => Boolean(metadata.annotations?.["helm.sh/hook"]) === hooks,
+  );
 }
 
 /** Who may do what and where, one line for each, however the rules are grouped. */
@@ -125,9 +127,9 @@ const SETTINGS = [
     },
   },
   GENERAL_TRUST,
-  { graft: { admission: {} }, reload: {}, reflect: {} },
-  { reload: { mode: "observe", namespaces: { selector: {} } }, reflect: { mode: "release" } },
-  { reflect: { maxRemovals: "unlimited" }, tlsConfig: { ...FULL_SETTINGS.tlsConfig, rollout: {} } },
+  { graft: { admission: false }, reload: { rollout: false }, reflect: { from: {} } },
+  { reload: { mode: "observe", namespaces: { selector: {} } }, reflect: { from: {}, mode: "release" } },
+  { reflect: { from: {}, maxRemovals: "unlimited" }, tlsConfig: { ...FULL_SETTINGS.tlsConfig, rollout: {} } },
   {
     tlsConfig: {
       rollout: {},
@@ -150,24 +152,33 @@ const certManagerCrd = (kind) =>
 describe.runIf(available("Helm", runs("helm", "version")))("the Helm chart", () => {
   const cluster = useCluster();
 
-  it("gives a flag one value when extraArgs repeats it", async () => {
-    const objects = await render({
-      extraArgs: ["--resync", "1m", "--port", "9", "--host=::1", "--concurrency=4"],
-    });
-    expect(objects.find(({ kind }) => kind === "Deployment").spec.template.spec.containers[0].args).toEqual([
-      "run",
-      "--resync",
-      "1m",
-      "--concurrency=4",
-      "--host=0.0.0.0",
-      "--port=8080",
+  it("gives the same manifests at every render", async () => {
+    const values = { settings: { ...FULL_SETTINGS, graft: {} }, webhook: { enabled: true } };
+    const first = await helm(["template", "kubegraft"], values);
+    expect(first).toMatchObject({ code: 0, stdout: (await helm(["template", "kubegraft"], values)).stdout });
+  });
+
+  it("lets only the set-up Job change a webhook configuration", async () => {
+    const changers = async (hooks) =>
+      permissionsIn(await render({ settings: { graft: {} } }, { hooks })).filter((line) =>
+        /patch .*mutatingwebhook/.test(line),
+      );
+    expect([await changers(false), await changers(true)]).toEqual([
+      [],
+      [expect.stringContaining("kubegraft-set-up")],
     ]);
   });
 
-  it("runs graft-admit with two replicas and its own certificate, and renders what monitoring needs", async () => {
+  it("runs no webhook with admission: false", async () => {
+    expect(
+      (await render({ settings: "graft: { admission: off }" })).filter(({ webhooks }) => webhooks),
+    ).toEqual([]);
+  });
+
+  it("runs graft-admit with two replicas, and renders what monitoring needs", async () => {
     const monitoring = { podMonitor: true, alerts: true, dashboard: true, labels: { release: "prom" } };
     const objects = await render({
-      settings: { graft: { admission: {} } },
+      settings: { graft: {} },
       monitoring,
       priorityClassName: "high",
       disruptionBudget: true,
@@ -180,9 +191,7 @@ describe.runIf(available("Helm", runs("helm", "version")))("the Helm chart", () 
       [2, "high"],
     ]);
     expect(ofKind("PodDisruptionBudget")).toHaveLength(2);
-    expect(ofKind("MutatingWebhookConfiguration")[0].webhooks).toMatchObject([
-      { failurePolicy: "Ignore", clientConfig: { caBundle: ofKind("Secret")[0].data["ca.crt"] } },
-    ]);
+    expect(ofKind("MutatingWebhookConfiguration")[0].webhooks).toMatchObject([{ failurePolicy: "Ignore" }]);
     expect(ofKind("PodMonitor")[0].metadata.labels.release).toBe("prom");
     expect(ofKind("PrometheusRule")[0].spec.groups[0].rules[0].annotations.summary).toContain(
       "{{ $labels.name }}",
@@ -216,7 +225,7 @@ describe.runIf(available("Helm", runs("helm", "version")))("the Helm chart", () 
       await cluster.apply(
         namespace("kubegraft-system", { labels: { "pod-security.kubernetes.io/enforce": "restricted" } }),
       );
-      const direct = ["--kubeconfig", cluster.plane.kubeconfig];
+      const direct = ["--no-hooks", "--kubeconfig", cluster.plane.kubeconfig];
       expect(await helm(["upgrade", "--install", "kubegraft"], values, ...direct)).toMatchObject({ code: 0 });
 
       const deployments = await cluster.list({
@@ -295,7 +304,7 @@ describe.runIf(available("Helm", runs("helm", "version")))("the Helm chart", () 
   });
 
   it("installs the Graft CRD on an upgrade too, and keeps it when it is uninstalled", async () => {
-    const direct = ["--kubeconfig", cluster.plane.kubeconfig];
+    const direct = ["--no-hooks", "--kubeconfig", cluster.plane.kubeconfig];
     for (const settings of [{}, { graft: {} }])
       expect(await helm(["upgrade", "--install", "kubegraft"], { settings }, ...direct)).toMatchObject({
         code: 0,
@@ -306,6 +315,27 @@ describe.runIf(available("Helm", runs("helm", "version")))("the Helm chart", () 
     const [crd] = objectsIn((await cli(["crd"])).stdout);
     const { metadata, spec } = await cluster.get(crd);
     expect([metadata.deletionTimestamp, spec]).toMatchObject([undefined, crd.spec]);
+  });
+
+  it("is upgraded with no conflict on AKS, which adds two terms to each webhook that lacks them", async () => {
+    const { metadata, webhooks, ...kind } = (await render({ settings: { graft: {} } })).find(
+      ({ webhooks }) => webhooks,
+    );
+    // Its rules are left out, so that the server calls it for nothing.
+    const manifest = { ...kind, metadata, webhooks: webhooks.map(({ rules: _, ...webhook }) => webhook) };
+    const upgrade = async () =>
+      (await cluster.client.apply(kind, manifest, { fieldManager: "helm", fullAnswer: true })).object;
+    const stored = await upgrade();
+    onTestFinished(() => cluster.delete(stored));
+    for (const { matchExpressions } of stored.webhooks.map((each) => each.namespaceSelector))
+      for (const [key, value] of Object.entries({
+        "control-plane": "true",
+        "kubernetes.azure.com/managedby": "aks",
+      }))
+        if (!matchExpressions.some((term) => term.key === key))
+          matchExpressions.push({ key, operator: "NotIn", values: [value] });
+    await cluster.replace(stored, "admissionsenforcer");
+    expect((await upgrade()).webhooks).toEqual(stored.webhooks);
   });
 
   it("registers the webhook as the injection tests do", async () => {

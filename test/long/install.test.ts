@@ -1,6 +1,5 @@
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { ADMISSIONS, FUNCTIONS } from "../../functions/index.js";
 import { gitUrl, packedTarball, projectWith } from "../support/package.js";
 import { run } from "../support/process.js";
 
@@ -12,7 +11,9 @@ it.each([
   const { code, stdout } = await run(join(project, "node_modules/.bin/kubegraft"), ["demo"], {
     cwd: project,
   });
-  for (const { name } of [...FUNCTIONS, ...ADMISSIONS]) expect(stdout).toContain(`\n${name} on `);
+  for (const name of ["namespace-metadata", "workload-config", "podgang-annotations", "tls-config", "graft"])
+    expect(stdout).toContain(`\n${name} on `);
+  expect(stdout).toContain("The bad value reached only canary, and was taken back");
   expect(stdout).toMatch(/survived metadata\.finalizers.*LOST +metadata\.finalizers/s);
   expect(code).toBe(0);
 });

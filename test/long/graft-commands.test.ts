@@ -1,6 +1,7 @@
 /** `-f`, `--sandbox` and `test`, as the docs show them. */
 import { expect, it } from "vitest";
 import { stringify } from "yaml";
+import { tolerating } from "../support/admitting.js";
 import { useCluster } from "../support/cluster.js";
 import { DEPLOYMENT, edited, graftOf, labelled, onConfigMaps, v1 } from "../support/grafts.js";
 import { blocksIn } from "../support/manual.js";
@@ -13,7 +14,7 @@ const NO_CLUSTER = { env: { KUBECONFIG: "/no/such/kubeconfig" } };
 
 it("passes the test of every recipe", { timeout: 240_000 }, async () => {
   const { code, stdout } = await cli(["test", "docs/recipes"], NO_CLUSTER);
-  expect([code, stdout]).toEqual([0, expect.stringContaining("13 tests: 13 passed")]);
+  expect([code, stdout]).toEqual([0, expect.stringContaining("12 tests: 12 passed")]);
 });
 
 it("runs the tutorial's test, prints each miss, and fails one that never settles", async () => {
@@ -119,4 +120,19 @@ it("runs Grafts from files with no CRD and no settings, and sees in a sandbox wh
   const items = await Promise.all([pod, service, web].map(cluster.get));
   const dump = scratchFile("dump.yaml", stringify({ apiVersion: "v1", kind: "List", items }));
   expect(JSON.parse((await cli([...preview, "--sandbox", dump], NO_CLUSTER)).stdout)).toEqual(live);
+});
+
+it.each([
+  [undefined, "1 workload will restart."],
+  ["admission", "1 object will change."],
+])("counts a restart in a sandbox only for a Graft that causes one: at %s", async (at, totals) => {
+  const graft = graftOf("shop", { at, match: { workloads: "all" }, pod: tolerating("spot") });
+  const args = [
+    "-f",
+    scratchFile("graft.json", graft),
+    "--sandbox",
+    scratchFile("web.json", deployment("shop", "web")),
+  ];
+  const { code, stdout } = await cli(["diff", ...args], NO_CLUSTER);
+  expect([code, stdout.split("\n")[0]]).toEqual([1, totals]);
 });

@@ -2,8 +2,8 @@ import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { FUNCTIONS } from "../../functions/index.js";
+import { reconcileEvent } from "../../infra/bridge/queue/remote-sinks.js";
 import { listen } from "../../infra/hosts/listen.js";
-import { reconcileEvent } from "../../shared/events/cloud-event.js";
 import { useCluster } from "../support/cluster.js";
 import { deploy } from "../support/deployed.js";
 import { hasEmulator, startEmulator } from "../support/emulator.js";
@@ -123,7 +123,7 @@ it("asks for an event again when its cluster's credentials cannot be had, and ne
   });
 });
 
-it("ignores --context in a pod with no kubeconfig, and says so", async () => {
+it("refuses --context in a pod with no kubeconfig, since the pod's cluster may be another", async () => {
   const { stderr } = await cli(["owners", "namespace/default", "--context", "prod"], {
     env: {
       KUBECONFIG: "",
@@ -132,7 +132,7 @@ it("ignores --context in a pod with no kubeconfig, and says so", async () => {
       KUBERNETES_SERVICE_PORT: new URL(east.proxy.url).port,
     },
   });
-  expect(stderr).toContain("is ignored and the pod's service account is used");
+  expect(stderr).toContain('there is no kubeconfig in which to find the context "prod"');
 });
 
 it("keeps connections to a few of 200 clusters, and reads nothing of one until it is named", async () => {
@@ -168,7 +168,7 @@ it("previews, sweeps and counts every cluster, past one that is down", async () 
   await configure();
   const [one, two] = [await member(east), await member(west)];
   const down = {
-    kubeconfig: scratchFile("down", kubeconfigFor({ server: east.proxy.url }, { token: "revoked" })),
+    kubeconfig: scratchFile("down", kubeconfigFor(east.proxy.cluster, { token: "revoked" })),
   };
   const [file, withDown] = [list(), list({ down })].map((each) => scratchFile("clusters.yaml", each));
   const preview = await cli(["diff", "--clusters", file]);

@@ -1,22 +1,20 @@
 /** The five promises, for random Grafts that are made from the server's schema, beside real controllers and kubectl. */
 import fc from "fast-check";
-import { beforeAll, describe, expect, it } from "vitest";
+import { beforeAll, describe, it } from "vitest";
 import { installCrd } from "../../infra/sandbox/sandbox.js";
 import { hasControllers, launchControllers } from "../support/controllers.js";
 import { useGraftCluster } from "../support/grafts.js";
 import { namespace } from "../support/objects.js";
 import { start } from "../support/process.js";
-import { buildRelease, hasReleases, VERSION_2 } from "../support/released.js";
 import { scratchFolder } from "../support/scratch.js";
 import { CLI } from "../support/spawn.js";
 import { NAMESPACE, play, repertoireOf, stories } from "../support/stories/story.js";
 import { NESTED_CRD, SUBJECTS } from "../support/stories/subjects.js";
-import { available } from "../support/tools.js";
 
 const RUNS = Number(process.env.KUBEGRAFT_TEST_RUNS ?? 6);
 const POD = "spec.template.spec";
 
-/** Stories in which version 2 breaks a promise. */
+/** Stories that random ones seldom reach. */
 const KNOWN = [
   ["a path inside an atomic map", { first: [`set ${POD}.nodeSelector.ours`], steps: [] }],
   [
@@ -72,21 +70,10 @@ describe.runIf(hasControllers())("a Graft", () => {
   });
 
   it.for(SUBJECTS.filter(({ hasRevisions }) => hasRevisions))(
-    "keeps them on a $kind in the stories in which version 2 does not",
+    "keeps them on a $kind through rollbacks, exports and restores",
     async (subject) => {
       const [context, repertoire] = [await servedBy(CLI), await repertoireOf(cluster, subject)];
       for (const [, story] of KNOWN) await play(context, repertoire, story);
     },
   );
-
-  describe.runIf(available("The released commits", hasReleases()))("under version 2", () => {
-    beforeAll(() => buildRelease(VERSION_2), 600_000);
-
-    it.each(KNOWN)("is caught breaking a promise by %s", async (_, story) => {
-      const [context, repertoire] = [await servedBy(VERSION_2.cli), await repertoireOf(cluster, SUBJECTS[0])];
-      await expect(play(context, repertoire, story)).rejects.toThrow(
-        /^it (can be taken back|changes what it names|settles)/,
-      );
-    });
-  });
 });

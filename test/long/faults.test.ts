@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { expect, it } from "vitest";
+import { send } from "../../shared/support/send.js";
 import { tokenOf } from "../support/accounts.js";
 import { useCluster } from "../support/cluster.js";
 import {
@@ -75,7 +76,7 @@ it("outlives a restart of the API server", async () => {
 
 it("notices a watch that goes silent without closing", async () => {
   const { set, becomes, running } = await settled(["--watch-timeout", "2s"]);
-  await expect.poll(() => cluster.proxy.watches.size).toBe(5);
+  await expect.poll(() => cluster.proxy.watches.size).toBe(7);
   cluster.proxy.silenceWatches();
   await running.prints(/watch: .*silent for/);
   await set(false);
@@ -163,11 +164,17 @@ it("picks up a rotated token file once the old token is refused", async () => {
   const tokenFile = scratchFile("token", oldToken);
   const { set, becomes } = await settled([
     "--kubeconfig",
-    scratchFile("kubeconfig", kubeconfigFor({ server: cluster.proxy.url }, { tokenFile })),
+    scratchFile("kubeconfig", kubeconfigFor(cluster.proxy.cluster, { tokenFile })),
   ]);
   await cluster.delete(old);
   const statusOfOld = async () =>
-    (await fetch(`${cluster.proxy.url}/api`, { headers: { authorization: `Bearer ${oldToken}` } })).status;
+    (
+      await send(new URL(`${cluster.proxy.url}/api`), {
+        headers: { authorization: `Bearer ${oldToken}` },
+        agent: cluster.proxy.agent,
+        idleMs: 10_000,
+      })
+    ).resume().statusCode;
   await expect.poll(statusOfOld, { interval: 250 }).toBe(401);
   writeFileSync(tokenFile, await tokenOf(cluster, "new"));
   await set(false);
@@ -246,7 +253,7 @@ it("backs off its reconnects, and its open sockets stay flat", async () => {
       .map(({ at }) => at);
   const before = cluster.proxy.sockets.size;
   for (let round = 0; round < 3; round++) {
-    await expect.poll(() => cluster.proxy.watches.size).toBe(5);
+    await expect.poll(() => cluster.proxy.watches.size).toBe(7);
     cluster.proxy.cutWatches();
     await expect.poll(() => cluster.proxy.watches.size).toBe(0);
   }

@@ -17,7 +17,8 @@ const labelling = (name, a, fieldManager) => ({
   namespaceMetadata: { fieldManager, rules: [{ name, labels: { a } }] },
 });
 const writesTo = (name) => cluster.proxy.writes.filter(({ path }) => path.endsWith(`/${name}`)).length;
-const backsOff = (running, name) => running.prints(new RegExp(`${name}: .* backing off for (16|32|64) s`));
+const backsOff = (running, name) =>
+  running.prints(new RegExp(`${name}: .* backing off for (16|32|64) s`), 150_000);
 const causeFor = async (name) =>
   (await cluster.events("FieldFight")).find(({ involvedObject }) => involvedObject.name === name)?.message;
 
@@ -32,7 +33,9 @@ describe.each([
   ["under run", (_name, flags, options) => cluster.run(flags, options)],
   ["behind a queue", behindQueue],
 ])("%s", (_, startFor) => {
-  it("limits two installs under one name, a webhook that rewrites us, and a cycle of rules", async () => {
+  it("limits two installs under one name and a cycle of rules, and does not loop with a webhook that rewrites us", {
+    timeout: 180_000,
+  }, async () => {
     const [twins, rewritten, cyclic] = await Promise.all([1, 2, 3].map(() => cluster.namespace()));
     const installed = async (name, settings, flags = []) => {
       const home = unique("settings");
@@ -55,7 +58,7 @@ describe.each([
       want: async (_, read) => ({ fields: { data: { n: String(Number((await read(CONFIG_MAP)).data.n ?? 0) + 1) } } }),
     }`;
 
-    const [first, second, webhook, cycle] = await Promise.all([
+    const [first, second, , cycle] = await Promise.all([
       installed("namespace-metadata", labelling(twins, "one")),
       installed("namespace-metadata", labelling(twins, "two")),
       installed("namespace-metadata", labelling(rewritten, "ours", "third")),
@@ -66,24 +69,18 @@ describe.each([
       ),
     ]);
     await Promise.any([backsOff(first, twins), backsOff(second, twins)]);
-    await backsOff(webhook, rewritten);
+    await expect.poll(() => writesTo(rewritten)).toBeGreaterThan(0);
     await Promise.any([backsOff(cycle, ping), backsOff(cycle, pong)]);
     const inFirstTwenty = (name) => {
       const own = cluster.proxy.writes.filter(({ path }) => path.endsWith(`/${name}`));
       return own.filter(({ at }) => at < own[0].at + 20_000).length;
     };
-    expect(Math.max(...[twins, rewritten, ping, pong].map(inFirstTwenty))).toBeLessThanOrEqual(15);
+    expect(Math.max(...[twins, rewritten].map(inFirstTwenty))).toBeLessThanOrEqual(15);
+    // Each write of a cycle follows a new input, as in a burst of edits. The first hundred of those are not held.
+    expect(Math.max(...[ping, pong].map(inFirstTwenty))).toBeLessThanOrEqual(115);
     await expect
-      .poll(async () => [
-        await causeFor(twins),
-        await causeFor(rewritten),
-        (await causeFor(ping)) ?? (await causeFor(pong)),
-      ])
-      .toEqual([
-        expect.stringContaining("a second install"),
-        expect.stringContaining("an admission webhook"),
-        expect.stringContaining("a cycle of rules through ConfigMap"),
-      ]);
+      .poll(async () => [await causeFor(twins), (await causeFor(ping)) ?? (await causeFor(pong))])
+      .toEqual([expect.stringContaining("a second install"), expect.stringContaining("a cycle of rules")]);
     const { stdout } = await cluster.cli([
       "run",
       "--once",
@@ -93,7 +90,7 @@ describe.each([
       scratchFile("a.yaml", labelling(rewritten, "ours", "third")),
     ]);
     expect(JSON.parse(stdout)[0].results.find(({ target }) => target.name === rewritten)).toMatchObject({
-      outcome: "unchanged",
+      code: "reverted",
       changes: [],
       warnings: [expect.stringContaining("did not store metadata.labels.a")],
     });
@@ -119,7 +116,7 @@ it("limits an owner that keeps putting its own atomic list back", async () => {
   const name = unique("healed");
   const manifest = workloadWith(name, { tolerations: [{ key: "theirs", operator: "Exists" }] });
   await cluster.apply(manifest, "argo");
-  await cluster.configure({ mine: {} });
+  await cluster.configure({ mine: { rollout: false } });
   const running = await cluster.run(functionsFlag({ mine: TOLERATING(name) }));
   await expect
     .poll(async () => {
@@ -139,7 +136,11 @@ it("holds none of 40 quick edits, along a chain of functions or to a target that
     to: { apiVersion: "apps/v1", kind: "Deployment" },
     labels: ["cost"],
   };
-  await cluster.configure({ mine: {}, namespaceMetadata: { rules }, propagate: { rules: [link] } });
+  await cluster.configure({
+    mine: { rollout: false },
+    namespaceMetadata: { rules },
+    propagate: { rules: [link] },
+  });
   const running = await cluster.run(functionsFlag({ mine: TOLERATING(name) }));
   for (let edit = 0; edit < 40; edit++) {
     const pick = edit % 2 ? "a" : "b";
@@ -159,7 +160,7 @@ it("holds none of an owner's edits that each land between our patch and its hand
   const name = unique("overtaken");
   const version = (edit) =>
     workloadWith(name, { containers: [{ name: `v${edit}`, image: "example.com/main:1" }] });
-  await cluster.configure({ mine: {} });
+  await cluster.configure({ mine: { rollout: false } });
   const running = await cluster.run(functionsFlag({ mine: TOLERATING(name) }));
   const isHandBack = ({ method, body }) =>
     method === "PATCH" && Array.isArray(body) && body.every(({ path }) => path.startsWith("/metadata"));

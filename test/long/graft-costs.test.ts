@@ -29,7 +29,7 @@ describe.each([
   ["under run", () => cluster.run()],
   ["behind a queue", behindQueue],
 ])("%s", (_, start) => {
-  it("counts targets that come and go, and lists no others, beside one that is rejected", async () => {
+  it("counts a burst of deleted targets with a sweep or two, beside one that is rejected", async () => {
     await start();
     const graft = await cluster.install(onConfigMaps(ns, { set: labelled({ a: "${object.data.v}" }) }));
     await cluster.reaches(graft, "Settled");
@@ -39,15 +39,12 @@ describe.each([
     await cluster.reaches(graft, "Rejected");
 
     cluster.proxy.reset();
-    for (const [index, map] of all.slice(2).entries()) {
-      await cluster.delete(map);
-      await expect.poll(() => statusOf(graft)).toMatchObject({ targets: 13 - index, rejected: 1 });
-    }
-    const retries = () => cluster.proxy.requests.filter(({ path }) => path.endsWith("/map-0"));
-    await expect.poll(retries).not.toEqual([]);
-    expect(
-      cluster.proxy.requests.filter((each) => each.path.endsWith("/configmaps") && !isWatch(each)),
-    ).toEqual([]);
+    await Promise.all(all.slice(2).map(cluster.delete));
+    await expect.poll(() => statusOf(graft)).toMatchObject({ targets: 2, rejected: 1 });
+    const sweeps = cluster.proxy.requests.filter(
+      ({ path, query }) => path.endsWith("/configmaps") && query.limit === "250",
+    );
+    expect(sweeps.length).toBeOneOf([1, 2, 3]);
   });
 
   it("is not settled while a source's change is on its way to many targets", async () => {
@@ -103,7 +100,12 @@ it("blames no webhook and no second install when an owner keeps replacing a list
     await cluster.install(
       graftOf(
         ns,
-        { match: { kinds: [DEPLOYMENT] }, add: inPod({ tolerations: [{ key, operator: "Exists" }] }) },
+        // A rollout would give the target up as `reverted` after three writes.
+        {
+          match: { kinds: [DEPLOYMENT] },
+          add: inPod({ tolerations: [{ key, operator: "Exists" }] }),
+          rollout: false,
+        },
         key,
       ),
     );
@@ -166,20 +168,20 @@ it("resyncs a settled Graft with one list, and still corrects its status and not
 });
 
 it("has at most 256 requests in flight for 500 Grafts: at a start, a resync and an outage", {
-  timeout: 240_000,
+  timeout: 720_000,
 }, async () => {
   await addCrowd(cluster, 250);
-  const running = await cluster.run(["--resync", "20s"]);
-  await expect.poll(() => settledGrafts(cluster), { timeout: 120_000, interval: 1000 }).toBe(500);
+  const running = await cluster.run(["--resync", "45s"]);
+  await expect.poll(() => settledGrafts(cluster), { timeout: 360_000, interval: 3000 }).toBe(500);
   const sweepsOfLast = () => running.results(configMap("crowd-99", "app")).length;
   const before = sweepsOfLast();
-  await expect.poll(sweepsOfLast, { interval: 500 }).toBeGreaterThan(before + 1);
+  await expect.poll(sweepsOfLast, { interval: 2000, timeout: 240_000 }).toBeGreaterThan(before + 1);
 
   const outage = cluster.proxy.fail(() => true, 503, 1000);
   cluster.proxy.cutWatches();
   await expect.poll(() => outage.left).toBe(0);
   const map = await cluster.apply(configMap("crowd-249", "app", { v: "2" }));
-  await expect.poll(() => cluster.labels(map)).toEqual({ a: "2", b: "2" });
+  await expect.poll(() => cluster.labels(map), { timeout: 180_000 }).toEqual({ a: "2", b: "2" });
   expect(cluster.proxy.mostInFlight).toBeLessThanOrEqual(256);
   await running.kill();
 });

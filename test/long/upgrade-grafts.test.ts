@@ -3,14 +3,11 @@ import { symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { beforeAll, beforeEach, describe, expect, it } from "vitest";
 import { installCrd } from "../../infra/sandbox/sandbox.js";
-import { kubeconfigOf } from "../support/accounts.js";
 import { makeCa } from "../support/certificates.js";
-import { deploy } from "../support/deployed.js";
 import { DEPLOYMENT, edited, graftOf, labelled, useGraftCluster, v1 } from "../support/grafts.js";
-import { configMap, deployment, secret, unique } from "../support/objects.js";
+import { configMap, deployment, secret } from "../support/objects.js";
 import { start } from "../support/process.js";
 import { buildRelease, hasReleases, VERSION_2 } from "../support/released.js";
-import { sinkTo } from "../support/router.js";
 import { scratchFile, scratchFolder } from "../support/scratch.js";
 import { available } from "../support/tools.js";
 import { applyGently, contentOf, ownershipOf } from "../support/trial.js";
@@ -86,35 +83,44 @@ describe.runIf(available("The released commits", hasReleases()))("after an upgra
     expect([await cluster.get(graft), await cluster.get(copy)]).toEqual([undefined, undefined]);
   }
 
-  it.each([
-    ["released", "today"],
-    ["today", "released"],
-  ])("what the %s build stored is kept right, and released whole, by %s", async (first, second) => {
+  it("keeps what version 2 stored right, and releases it whole", async () => {
     const made = await installEverySort();
-    await sweepWith(first);
+    await sweepWith("released");
     const stored = await cluster.get(made.web);
     expect(await made.imageNow()).toBe("mirror/example.com/main:1");
 
-    await sweepWith(second);
+    await sweepWith("today");
     expect((await cluster.get(made.web)).spec, "no workload restarts").toEqual(stored.spec);
-    for (const build of [first, second]) expect(await writesOf(build), "the two do not fight").toEqual([]);
+    expect((await writesOf("today")).filter((write) => /deployments|secrets/.test(write))).toEqual([]);
 
     await cluster.apply(secret(ns, "original", { token: "second" }));
-    await sweepWith(second);
+    await sweepWith("today");
     expect((await cluster.get(made.copy)).data).toEqual({ token: btoa("second") });
     await cluster.delete(made.graft);
-    await sweepWith(second);
+    await sweepWith("today");
     await expectReleased(made);
   });
 
-  it("sends no write for version 2's notes, status and created objects, under either CRD", async () => {
-    const { graft } = await installEverySort();
+  it("changes no value for version 2's notes and created objects, and writes nothing more under today's CRD", async () => {
+    const { graft, web, copy } = await installEverySort();
     await sweepWith("released");
     const { status } = await cluster.get(graft);
-    expect(await writesOf("today")).toEqual([]);
+    const stored = async () => [(await cluster.get(web)).spec, await cluster.get(copy)];
+    const before = await stored();
+    await sweepWith("today");
     await installCrd(cluster.client, await printedBy("today", "crd"));
-    expect(await writesOf("today")).toEqual([]);
-    expect(await cluster.get(graft)).toMatchObject({ spec: graft.spec, status });
+    await sweepWith("today");
+    expect([await writesOf("today"), await stored()]).toEqual([[], before]);
+    expect(await cluster.get(graft)).toMatchObject({
+      spec: graft.spec,
+      // It is now at: both, and its message goes on to say that this cluster has no webhook.
+      status: {
+        ...status,
+        conditions: [
+          { ...status.conditions[0], message: expect.stringContaining(status.conditions[0].message) },
+        ],
+      },
+    });
   });
 
   it("keeps version 2's hold on removals, and takes its approval", async () => {
@@ -176,27 +182,6 @@ describe.runIf(available("The released commits", hasReleases()))("after an upgra
     await cluster.delete(configMap(ns, "parent"));
     await sweepWith("today", ...flagsFor("today"));
     expect(await cluster.list({ ...v1("ServiceAccount"), namespace: ns })).toEqual([]);
-  });
-
-  it.each([
-    ["released", "today"],
-    ["today", "released"],
-  ])("serves a Graft's whole life by the %s bridge with the function of %s", async (bridge, functions) => {
-    await cluster.applyAll((await printedBy("released", "rbac")).items);
-    const as = async (name) => ({ KUBECONFIG: await kubeconfigOf(cluster, `kubegraft-${name}`) });
-    const installedIn = BUILDS[functions];
-    const folder = join(installedIn, "dist/functions/graft");
-    const { url } = await deploy("graft", await as("graft"), { folder, installedIn });
-    startOf(bridge, ["bridge", "--sink", await sinkTo(() => url)], await as("bridge"));
-
-    const made = await installEverySort();
-    await cluster.reaches(made.graft, "Settled");
-    expect(await made.imageNow()).toBe("mirror/example.com/main:1");
-    const late = await cluster.apply(deployment(ns, unique("late")));
-    await expect.poll(() => cluster.labels(late)).toEqual({ tier: "bronze" });
-    await cluster.delete(made.graft);
-    await expect.poll(() => cluster.get(made.graft)).toBeUndefined();
-    await expectReleased(made);
   });
 });
 
