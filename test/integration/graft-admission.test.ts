@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeEach, describe, expect, it } from "vitest";
+import { reviewAnswer } from "../../shared/events/review.js";
 import { withValue } from "../../shared/merge/paths.js";
 import {
   deploymentWith,
@@ -28,8 +29,11 @@ const pod = (metadata) => ({
   metadata: { namespace: ns, ...metadata },
   spec: { ...running("web:1"), automountServiceAccountToken: false },
 });
-const lastAnswer = () =>
-  cluster.admitter.admit(cluster.reviews.findLast((review) => review?.object.kind === "Deployment"));
+/** What the caller gets. */
+async function lastAnswer() {
+  const review = cluster.reviews.findLast((each) => each?.object.kind === "Deployment" && !each.dryRun);
+  return reviewAnswer("uid", await cluster.admitter.admit(review)).response;
+}
 
 async function expectNoWrite(...grafts) {
   for (const graft of grafts)

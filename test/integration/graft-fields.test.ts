@@ -1,5 +1,5 @@
 /** What a Graft does to the objects that it matches. Each acts as its account, with only its generated roles. */
-import { beforeEach, expect, it } from "vitest";
+import { beforeEach, expect, it, onTestFinished, vi } from "vitest";
 import { installCrd } from "../../infra/sandbox/sandbox.js";
 import { Preview } from "../../shared/engine/read/preview.js";
 import {
@@ -157,6 +157,8 @@ it("reads sources by name, by computed names and by selector, and waits for a mi
   expect(await cluster.invoke("graft", own)).toMatchObject([
     { outcome: "skipped", instance: `${ns}/${graft.metadata.name}` },
   ]);
+  expect((await cluster.get(graft)).status.stale).toBe(true);
+  await cluster.sweepGraft(graft);
   expect(await cluster.labels(web)).toEqual(right);
   expect((await cluster.get(graft)).status).toMatchObject({
     conditions: [{ status: "False", reason: "Rejected" }],
@@ -168,7 +170,9 @@ it("reads sources by name, by computed names and by selector, and waits for a mi
     ],
   });
   await cluster.invoke("graft", await cluster.apply(configMap(ns, "web-config", { doc: "size: small" })));
-  expect([(await cluster.labels(web)).own, await cluster.reason(graft)]).toEqual(["small", "Settled"]);
+  expect([(await cluster.labels(web)).own, (await cluster.get(graft)).status.stale]).toEqual(["small", true]);
+  await cluster.sweepGraft(graft);
+  expect(await cluster.reason(graft)).toBe("Settled");
 });
 
 it("rejects only the target for which an expression fails, says where, and removes nothing", async () => {
@@ -306,6 +310,8 @@ it("lets go, with an Event, when it has lost its rights or its namespace is term
     )
     .toBe(false);
   await cluster.delete(namespace(home));
+  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 610_000 });
+  onTestFinished(() => vi.useRealTimers());
   for (const graft of [poor, homeless]) await deleted(graft);
   expect(await cluster.labels(map)).toEqual({ a: "1", b: "1" });
   expect((await cluster.events("LetGo")).map(({ message }) => message).sort()).toEqual([
@@ -347,13 +353,15 @@ it("does not move a Secret's key, since it could not read it again, but sets one
   expect((await cluster.get(stored)).data).toEqual({ ...stored.data, new: btoa("x") });
 });
 
-it("is Paused by a paused target, and not by a paused object that is none", async () => {
+it("counts a paused target, and not a paused object that is none", async () => {
   const paused = (on) => configMap(ns, "a", { on }, { annotations: { "kubegraft.dev/paused": "true" } });
   const graft = onConfigMaps(ns, { match: { when: "object.data.on == 'y'" }, set: labelled({ a: "1" }) });
   await cluster.apply(paused("n"));
   await settled(graft);
   await cluster.invoke("graft", await cluster.apply(paused("y")));
-  expect([await cluster.reason(graft), await cluster.labels(paused())]).toEqual(["Paused", {}]);
+  expect((await cluster.get(graft)).status.stale).toBe(true);
+  await cluster.sweepGraft(graft);
+  expect([(await cluster.get(graft)).status.paused, await cluster.labels(paused())]).toEqual([1, {}]);
 });
 
 it("previews which of two Grafts would hold a field", async () => {

@@ -1,6 +1,8 @@
 /** What a Graft must not lose, block or misread of an owner's. The random stories of e2e/graft-promises add to these. */
+import { text } from "node:stream/consumers";
 import { beforeAll, beforeEach, describe, expect, it, onTestFinished } from "vitest";
 import { installCrd } from "../../infra/sandbox/sandbox.js";
+import { send as sendRequest } from "../../shared/support/send.js";
 import {
   DEPLOYMENT,
   edited,
@@ -90,7 +92,9 @@ describe("a copied Secret", () => {
     const target = await cluster.apply(secret(ns, "target", { token: "theirs" }));
     const { sources } = copying().spec;
     const set = { data: { token: "${sources.original.data.token}" } };
-    await settled(graftOf(ns, { match: { kinds: [v1("Secret")], names: ["target"] }, sources, set }));
+    await settled(
+      graftOf(ns, { match: { kinds: [v1("Secret")], names: ["target"] }, sources, set, onRelease: "remove" }),
+    );
     expect((await cluster.get(target)).data).toEqual({ token: btoa("first") });
   });
 });
@@ -247,6 +251,7 @@ describe("what cannot be undone", () => {
     async (_, kind, content, { set, add }, path) => {
       const object = await cluster.apply({ ...v1(kind), metadata: { namespace: ns, name: "a" }, ...content });
       const graft = graftOf(ns, {
+        at: "reconcile",
         match: { kinds: [v1(kind)] },
         add,
         set: { ...set, ...labelled({ ours: "1" }) },
@@ -276,9 +281,11 @@ describe("numbers in a custom resource", () => {
 
   /** As text, since JavaScript would round the number on its way. */
   async function send(method, name, body) {
-    const url = `${cluster.proxy.url}/apis/example.com/v1/namespaces/${ns}/meters${name}`;
+    const url = new URL(`${cluster.proxy.url}/apis/example.com/v1/namespaces/${ns}/meters${name}`);
     const headers = { authorization: `Bearer ${cluster.plane.token}`, "content-type": "application/json" };
-    return (await fetch(url, { method, headers, body })).text();
+    return text(
+      await sendRequest(url, { method, headers, body, agent: cluster.proxy.agent, idleMs: 10_000 }),
+    );
   }
   const onMeters = (set) => graftOf(ns, { match: { kinds: [KIND] }, set });
   beforeEach(() =>

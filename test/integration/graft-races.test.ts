@@ -229,6 +229,11 @@ describe.each([
       const braked = await cluster.apply(edited(graft, { maxRemovals: 0 }));
       const spec = next({ ...graft, spec: braked.spec });
       await overtakenBy(() => (spec ? cluster.apply(spec) : cluster.delete(graft)));
+      expect([(await cluster.get(graft)).status.stale, await cluster.labels(map)]).toEqual([
+        true,
+        { a: "1" },
+      ]);
+      await sweepElsewhere();
       expect([await cluster.reason(graft), await cluster.labels(map)]).toEqual(["RemovalsHeld", { a: "1" }]);
     },
     15_000,
@@ -312,6 +317,8 @@ describe("when its account is refused for a moment", () => {
     await sweepElsewhere();
     await cluster.delete(graft);
     const refused = refuse((request) => isAsAccount(request) && request.path.endsWith("/configmaps"), 1);
+    await cluster.sweepGraft(graft);
+    expect(await cluster.reason(graft)).toBe("Forbidden");
     const results = await cluster.sweepGraft(graft);
     expect([refused.left, await cluster.get(graft), await cluster.labels(map)]).toEqual([0, undefined, {}]);
     expect(results).toMatchObject([{ target: { name: "late" }, outcome: "patched" }]);

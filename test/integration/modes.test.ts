@@ -91,7 +91,7 @@ describe("pause", () => {
   });
 });
 
-it("releases each object to how others had it, but for overwritten and retired values and the restart annotation", async () => {
+it("releases each object to how others had it, but for a restart's stamp", async () => {
   const name = await cluster.namespace({
     labels: { team: "ml", old: "retired", cost: "overwritten" },
     annotations: { theirs: "x" },
@@ -115,7 +115,11 @@ it("releases each object to how others had it, but for overwritten and retired v
   };
   const state = () => Promise.all([namespace(name), ...objects].map(content));
   async function sweepIn(mode) {
-    await cluster.configure(inMode(mode));
+    const sections = Object.entries(inMode(mode)).map(([key, section]) => [
+      key,
+      { ...section, maxRemovals: "unlimited", rollout: false },
+    ]);
+    await cluster.configure(Object.fromEntries(sections));
     const outcomes = [];
     for (const each of FUNCTIONS)
       outcomes.push(...(await cluster.engine.sweep(each.name)).results.map(({ outcome }) => outcome));
@@ -128,8 +132,6 @@ it("releases each object to how others had it, but for overwritten and retired v
   for (const [index, object] of enforced.entries()) expect(object).not.toEqual(expected[index]);
   await sweepIn("release");
 
-  delete expected[0].metadata.labels.old;
-  delete expected[0].metadata.labels.cost;
   expected[4] = enforced[4];
   expect(await state()).toEqual(expected);
   expect(await cluster.get(copyIn(bare))).toBeUndefined();
@@ -137,7 +139,7 @@ it("releases each object to how others had it, but for overwritten and retired v
     (await cluster.list({ apiVersion: "v1", kind: "ConfigMap", namespace: "kubegraft-system" })).map(
       ({ metadata }) => metadata.name,
     ),
-  ).toEqual(["kubegraft"]);
+  ).toSatisfy((names) => names.every((each) => /^kubegraft(-(brake|targets)-.*)?$/.test(each)));
   expect(await cluster.get(namespace(FULL_SETTINGS.namespaceMetadata.rules[0].name))).toBeDefined();
   expect(new Set(await sweepIn("release"))).toEqual(new Set(["unchanged", "skipped"]));
 });

@@ -4,7 +4,9 @@ import { useCluster } from "../support/cluster.js";
 import { entriesOf, labelsOf, namespace, unique } from "../support/objects.js";
 
 const cluster = useCluster({ crds: () => [] });
-const rules = (...list) => cluster.configure({ namespaceMetadata: { rules: list } });
+/** With no note, an object holds only what the rules name. safe-sections.test.ts covers the default. */
+const rules = (...list) =>
+  cluster.configure({ namespaceMetadata: { rules: list, onRelease: "remove", maxRemovals: "unlimited" } });
 const reconcile = (ns) => cluster.reconcile("namespace-metadata", ns);
 
 it("applies every matching rule, and the later one wins on a key", async () => {

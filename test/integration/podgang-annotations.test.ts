@@ -155,6 +155,7 @@ describe("topology", () => {
     });
     expect((await sync()).annotations).toEqual({ [TOPOLOGY]: "groves", a: "1" });
     expect(cluster.proxy.writes[0].body.metadata).toEqual({
+      resourceVersion: gang.metadata.resourceVersion,
       namespace: gang.metadata.namespace,
       name: "set-0",
       uid: gang.metadata.uid,

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
+import { hashOfSource, seenOn } from "../../functions/reload/seen.js";
 import { digestOfData } from "../../functions/reload/stamps.js";
 import { needsAttention } from "../../shared/engine/report/report.js";
 import { sameValue } from "../../shared/support/json.js";
@@ -7,6 +8,7 @@ import { deploymentWith, podSpecOf } from "../support/admitting.js";
 import { useCluster } from "../support/cluster.js";
 import { labelled } from "../support/grafts.js";
 import { configMap, deployment, RELOADING, secret } from "../support/objects.js";
+import { watchUnproven } from "../support/readiness.js";
 import { applyGently } from "../support/trial.js";
 import { main } from "../support/workloads.js";
 
@@ -129,8 +131,10 @@ it.each(["annotation", "stakater"])(
 
 it("under run, waits out a pause period and then restarts once, and never pauses the Deployment", async () => {
   const annotations = { ...RELOADING, "deployment.reloader.stakater.com/pause-period": "4s" };
-  const { manifest, first, set, template } = await adopted({ annotations });
-  await cluster.run();
+  const { ns, manifest, first, set, template } = await adopted({ annotations });
+  const seen = watchUnproven(cluster.client, ns);
+  onTestFinished(seen.stop);
+  const running = await cluster.run();
   await set("2");
   await expect.poll(() => cluster.annotations(manifest).then(JSON.stringify)).toContain("since");
   await set("3");
@@ -138,6 +142,9 @@ it("under run, waits out a pause period and then restarts once, and never pauses
   await expect.poll(template).not.toEqual(first.spec.template);
   expect(await cluster.annotations(manifest).then(JSON.stringify)).not.toContain("since");
   expect((await cluster.get(manifest)).spec.paused).toBeUndefined();
+  await running.kill("SIGTERM");
+  expect(await cluster.reconcile("reload", manifest, UNPACED)).toMatchObject({ outcome: "unchanged" });
+  await expect.poll(() => seen.changes).toHaveLength(1);
 });
 
 it("refuses a costly pattern on that workload alone, and needs no Argo CRD", async () => {
@@ -149,4 +156,78 @@ it("refuses a costly pattern on that workload alone, and needs no Argo CRD", asy
   expect(results.filter(needsAttention)).toMatchObject([
     { target: { name: "costly" }, reason: expect.stringContaining("too costly") },
   ]);
+});
+
+it("records a hash of a Secret that confirms no guess, and restarts nothing when the key is lost", async () => {
+  const { ns, manifest, first, restarts } = await adopted();
+  const token = await cluster.get(secret(ns, "token"));
+  const recorded = async () =>
+    seenOn(await cluster.get(manifest), "kubegraft-reload").sources["Secret/token"];
+  const before = await recorded();
+  expect(before).not.toBe(hashOfSource(token, first, undefined));
+  expect(await restarts(() => cluster.delete(secret("kubegraft-system", "kubegraft-hash-key")))).toBe(false);
+  expect(await recorded()).not.toBe(before);
+  expect(await restarts(() => cluster.apply(secret(ns, "token", { password: "another" })))).toBe(true);
+});
+
+it("restarts once after a replace of the changed ConfigMap and then of the Deployment", async () => {
+  const { ns, manifest, restarts } = await adopted();
+  // The times in managedFields have whole seconds.
+  await sleep(1100);
+  const replaceBoth = () =>
+    cluster.replace(configMap(ns, "knobs", { a: "2" })).then(() => cluster.replace(manifest));
+  expect([await restarts(replaceBoth), await restarts(() => {})]).toEqual([true, false]);
+});
+
+it.each([
+  ["adds match", { "reloader.stakater.com/search": "true" }, {}, { "reloader.stakater.com/match": "true" }],
+  ["drops ignore", RELOADING, { "reloader.stakater.com/ignore": "true" }, {}],
+])("restarts when one write changes the data and %s", async (_, annotations, before, after) => {
+  const { ns, restarts } = await adopted({ annotations });
+  const set = (a, given) => () => cluster.apply(configMap(ns, "knobs", { a }, { annotations: given }));
+  expect([await restarts(set("2", before)), await restarts(set("3", after))]).toEqual([false, true]);
+});
+
+it("with the stamp stakater, restarts for a ConfigMap that is reverted after a deploy", async () => {
+  const { manifest, set, restarts } = await adopted({ settings: { stamp: "stakater" } });
+  expect(await restarts(() => set("2"))).toBe(true);
+  podSpecOf(manifest).containers[0].image = "web:2";
+  expect(await restarts(() => set("3").then(() => cluster.apply(manifest, "helm")))).toBe(false);
+  expect(await restarts(() => set("2"))).toBe(true);
+});
+
+it("restarts for a change that came between a deploy and a change of scale, all while it was down", async () => {
+  const { manifest, set, restarts } = await adopted();
+  const deploy = (replicas) =>
+    cluster.apply(
+      {
+        ...manifest,
+        spec: {
+          ...manifest.spec,
+          replicas,
+          template: {
+            ...manifest.spec.template,
+            metadata: { ...manifest.spec.template.metadata, annotations: { build: "2" } },
+          },
+        },
+      },
+      "helm",
+    );
+  async function whileDown() {
+    const rolledOut = {
+      type: "Progressing",
+      status: "True",
+      lastUpdateTime: (await deploy(1)).metadata.managedFields.find(({ manager }) => manager === "helm").time,
+    };
+    await sleep(1100);
+    await set("2");
+    const { generation } = (await deploy(2)).metadata;
+    await cluster.patch(
+      manifest,
+      { status: { observedGeneration: generation, conditions: [rolledOut] } },
+      "controller",
+      "/status",
+    );
+  }
+  expect(await restarts(whileDown)).toBe(true);
 });

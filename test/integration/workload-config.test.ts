@@ -18,7 +18,7 @@ const US = "kubegraft-workload-config";
 const on = { featureFlags: { [FLAG]: true } };
 
 async function workload(settings = {}) {
-  await cluster.configure({ workloadConfig: settings });
+  await cluster.configure({ workloadConfig: { onRelease: "remove", maxRemovals: "unlimited", ...settings } });
   const ns = await cluster.namespace();
   const service = await cluster.create(miniService(unique("ms"), nvcaSpec(ns)));
   const reconcile = () => cluster.reconcile("workload-config", service);
@@ -97,14 +97,12 @@ it("stores false as a value", async () => {
 it("drops an unknown flag, and suggests the nearest known one", async () => {
   const { save, stored } = await workload({ flags: [FLAG, "Turbo"] });
   const { warnings } = await save({
-    featureFlags: { statusByWorkerReadyness: "maybe", Turbo: true },
+    featureFlags: { statusByWorker: "maybe", Turbo: true },
     extra: 1,
   });
   expect(warnings).toEqual([
     expect.stringContaining('line 4: ignored the unknown key "extra"'),
-    expect.stringContaining(
-      `line 2: dropped the unknown flag "statusByWorkerReadyness"; did you mean ${FLAG}?`,
-    ),
+    expect.stringContaining(`line 2: dropped the unknown flag "statusByWorker"; did you mean ${FLAG}?`),
   ]);
   expect(await stored()).toEqual({ featureFlags: { Turbo: true } });
 });
@@ -248,34 +246,40 @@ it("takes over NVCA's ownership under its manager name", async () => {
 it.each([undefined, 7, "../kube-system"])(
   "reads no ConfigMap for a MiniService whose namespace is %j",
   async (namespace) => {
-    await cluster.configure({ workloadConfig: {} });
+    await cluster.configure({ workloadConfig: { onRelease: "remove" } });
     const service = await cluster.create(miniService(unique("odd"), { namespace }));
     expect((await cluster.reconcile("workload-config", service)).outcome).toBe("unchanged");
     expect(cluster.proxy.requests.filter(({ path }) => path.includes("nvcf-workload-config"))).toEqual([]);
   },
 );
 
-it("never changes a foreign flag, and a second reconcile is a no-op, whatever came before", async () => {
-  const flags = (...names) =>
-    fc.dictionary(fc.constantFrom(...names), fc.boolean(), { noNullPrototype: true });
-  const step = fc.record({
-    theirs: flags("A", "X", "Y"),
-    ours: fc.option(flags("A", "B")),
-    byPatch: fc.boolean(),
-  });
-  const property = fc.asyncProperty(fc.array(step, { minLength: 1, maxLength: 5 }), async (steps) => {
-    const { service, save, stored, reconcile, nvcaWrites } = await workload({ flags: ["A", "B"] });
-    const only = async (...names) =>
-      names.map(await stored().then((config) => (name) => config?.featureFlags?.[name]));
-    for (const { theirs, ours, byPatch } of steps) {
-      if (byPatch) await cluster.patch(service, { spec: { workloadConfig: { featureFlags: theirs } } });
-      else await nvcaWrites({ featureFlags: theirs });
-      const foreign = await only("X", "Y");
-      await save(ours ? { featureFlags: ours } : "");
-      expect(await only("X", "Y")).toEqual(foreign);
-      if (ours) expect(await only("A", "B")).toEqual([ours.A, ours.B]);
-      expect((await reconcile()).outcome).toBe("unchanged");
-    }
-  });
-  await fc.assert(property, { numRuns: 50 });
-});
+it.each(["restore", "remove"])(
+  "with %s, never changes a foreign flag, and a second reconcile is a no-op, whatever came before",
+  async (onRelease) => {
+    const flags = (...names) =>
+      fc.dictionary(fc.constantFrom(...names), fc.boolean(), { noNullPrototype: true });
+    const step = fc.record({
+      theirs: flags("A", "X", "Y"),
+      ours: fc.option(flags("A", "B")),
+      byPatch: fc.boolean(),
+    });
+    const property = fc.asyncProperty(fc.array(step, { minLength: 1, maxLength: 5 }), async (steps) => {
+      const { service, save, stored, reconcile, nvcaWrites } = await workload({
+        flags: ["A", "B"],
+        onRelease,
+      });
+      const only = async (...names) =>
+        names.map(await stored().then((config) => (name) => config?.featureFlags?.[name]));
+      for (const { theirs, ours, byPatch } of steps) {
+        if (byPatch) await cluster.patch(service, { spec: { workloadConfig: { featureFlags: theirs } } });
+        else await nvcaWrites({ featureFlags: theirs });
+        const foreign = await only("X", "Y");
+        await save(ours ? { featureFlags: ours } : "");
+        expect(await only("X", "Y")).toEqual(foreign);
+        if (ours) expect(await only("A", "B")).toEqual([ours.A, ours.B]);
+        expect((await reconcile()).outcome).toBe("unchanged");
+      }
+    });
+    await fc.assert(property, { numRuns: 50 });
+  },
+);

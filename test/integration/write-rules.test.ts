@@ -12,7 +12,7 @@ import {
   refOf,
   unique,
 } from "../support/objects.js";
-import { isApply, isWrite } from "../support/proxy.js";
+import { isWrite } from "../support/proxy.js";
 
 const cluster = useCluster();
 const US = "kubegraft-namespace-metadata";
@@ -21,7 +21,9 @@ const US = "kubegraft-namespace-metadata";
 async function governed(rule, metadata = {}) {
   const ns = await cluster.apply(namespace(unique("ns"), metadata));
   const want = (next, section = {}) =>
-    cluster.configure({ namespaceMetadata: { ...section, rules: [{ name: ns.metadata.name, ...next }] } });
+    cluster.configure({
+      namespaceMetadata: { onRelease: "remove", ...section, rules: [{ name: ns.metadata.name, ...next }] },
+    });
   await want(rule);
   return {
     ns,
@@ -118,7 +120,7 @@ describe("pin the uid", () => {
 
   it("does not land on a successor, and decides for it afresh", async () => {
     const [before, after] = [await cluster.namespace(), await cluster.namespace()];
-    await cluster.configure({ workloadConfig: {} });
+    await cluster.configure({ workloadConfig: { onRelease: "remove" } });
     await cluster.applyAll([flagged(before, true), flagged(after, false)]);
     const first = await cluster.apply(miniService(unique("ms"), nvcaSpec(before)));
     cluster.proxy.beforeWrite(async () => {
@@ -184,16 +186,18 @@ describe("stop wanting a field, and it goes", () => {
 });
 
 describe("guard what removes another's field", () => {
-  it("retires by a merge patch that holds the version read, and leaves no Update entry", async () => {
+  it("retires by a JSON Patch that holds the version read, and leaves no Update entry", async () => {
     const { ns, reconcile } = await governed(
       { labels: { a: "1" }, removeLabels: ["old"] },
       { labels: { old: "x" } },
     );
     expect((await reconcile()).changes).toHaveLength(2);
-    expect(cluster.proxy.writes[0]).toMatchObject({ contentType: "application/merge-patch+json" });
-    expect(cluster.proxy.writes[0].body).toEqual({
-      metadata: { resourceVersion: ns.metadata.resourceVersion, labels: { old: null } },
-    });
+    expect(cluster.proxy.writes[0].body).toEqual(
+      expect.arrayContaining([
+        { op: "replace", path: "/metadata/resourceVersion", value: ns.metadata.resourceVersion },
+        { op: "remove", path: "/metadata/labels/old" },
+      ]),
+    );
     const after = await cluster.get(ns);
     expect(labelsOf(after)).toEqual({ a: "1" });
     expect(entriesOf(after, US).map(({ operation }) => operation)).toEqual(["Apply"]);
@@ -211,15 +215,16 @@ describe("guard what removes another's field", () => {
     expect(await cluster.labels(ns)).toEqual({ tier: "free", old: "x" });
   });
 
-  it("reports a retirement that was stored before the apply was refused", async () => {
+  it("reports a retirement that was stored before the hand-back was refused", async () => {
     const { reconcile } = await governed(
       { labels: { a: "1" }, removeLabels: ["old"] },
       { labels: { old: "x" } },
     );
-    cluster.proxy.fail(isApply, 403);
+    let writes = 0;
+    cluster.proxy.fail((request) => isWrite(request) && ++writes > 1, 403);
     expect(await reconcile()).toMatchObject({
       outcome: "rejected",
-      changes: [{ path: "metadata.labels.old", from: "x" }],
+      changes: expect.arrayContaining([expect.objectContaining({ path: "metadata.labels.old", from: "x" })]),
     });
   });
 });

@@ -18,7 +18,7 @@ import {
 } from "./fixture/cluster.js";
 import { SLEEPER } from "./fixture/images.js";
 
-beforeAll(() => installChart({ settings: { graft: { admission: {} } } }));
+beforeAll(() => installChart({ settings: { graft: {} } }));
 afterAll(uninstallChart);
 
 const tolerating = (key) => ({ add: { spec: { tolerations: [{ key, operator: "Exists" }] } } });

@@ -2,9 +2,10 @@
 
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import { DEPLOYMENT, graftOf, labelled, v1 } from "../support/grafts.js";
-import { namespace, secret } from "../support/objects.js";
-import { hasReleases, VERSION_2 } from "../support/released.js";
+import { REFLECTOR } from "../../functions/reflect/annotations.js";
+import { DEPLOYMENT, edited, graftOf, labelled, v1 } from "../support/grafts.js";
+import { configMap, namespace, RELOADING, secret } from "../support/objects.js";
+import { hasReleases, VERSION_3 } from "../support/released.js";
 import { scratchFile } from "../support/scratch.js";
 import { available } from "../support/tools.js";
 import { contentOf } from "../support/trial.js";
@@ -21,9 +22,9 @@ import {
   kubectl,
   kubegraft,
   logsOfKubegraft,
-  output,
   podsIn,
   runningPods,
+  STATE,
   SYSTEM,
   uninstallChart,
 } from "./fixture/cluster.js";
@@ -34,6 +35,7 @@ const proxyGraft = (ns) =>
     match: { kinds: [DEPLOYMENT] },
     set: inMain({ env: [{ name: "PROXY", value: "on" }] }),
     add: inTemplate({ tolerations: [TOLERATION] }),
+    rollout: { soak: "1s" },
   });
 const isReady = ({ metadata }) =>
   kubectl(
@@ -44,17 +46,32 @@ const isReady = ({ metadata }) =>
     `graft/${metadata.name}`,
     "--timeout=90s",
   );
-const ownPod = async () => (await podsIn(SYSTEM)).find(({ metadata }) => !metadata.deletionTimestamp);
+const ownPod = async () =>
+  (await podsIn(SYSTEM, "app.kubernetes.io/component=bridge")).find(
+    ({ metadata }) => !metadata.deletionTimestamp,
+  );
+const admitted = async (ns) => (await cluster.create(app(ns, "probe"), { dryRun: "All" })).spec.template.spec;
 
 describe("an install", () => {
-  let notes;
-  beforeAll(async () => {
-    notes = await installChart({ settings: { graft: {} } });
-  });
+  beforeAll(() => installChart({ settings: { graft: {} } }));
   afterAll(uninstallChart);
 
-  /** Runs the commands that Helm printed. */
-  const checkSettings = () => output("bash", ["-ec", notes.match(/^ {2}(version=|kubectl ).*/gm).join("\n")]);
+  it("has a webhook that changes a deploy, and that refuses a call from another pod", async () => {
+    const ns = await cluster.namespace();
+    const graft = proxyGraft(ns);
+    await applyGrafts(scratchFile("graft.json", graft));
+    await isReady(graft);
+    expect((await cluster.get(graft)).status.conditions[0].message).not.toContain("not admitting");
+    await expect.poll(() => admitted(ns)).toMatchObject({ tolerations: [TOLERATION] });
+
+    const service = await cluster.get({
+      ...v1("Service"),
+      metadata: { namespace: SYSTEM, name: "kubegraft-graft-admit" },
+    });
+    const call = `process.env.NODE_TLS_REJECT_UNAUTHORIZED = "0"; fetch("https://${service.spec.clusterIP}/", { method: "POST", body: "{}" }).then(({ status }) => console.log(status))`;
+    expect(await inPod(await ownPod(), "node", "-e", call)).toBe("403\n");
+    await kubectl("delete", "graft", "--all", "-n", ns);
+  });
 
   it("runs as user and group 1000", async () => {
     const pod = await ownPod();
@@ -132,44 +149,84 @@ describe("an install", () => {
       await expect.poll(() => cluster.labels(namespace(name))).toMatchObject({ cost: "1" });
     const since = (await logsOfKubegraft()).slice(before.length);
     expect(since.filter(({ severity }) => severity === "ERROR")).toEqual([]);
-    expect(await checkSettings()).toMatch(/true: the settings are valid$/);
   });
 
-  it("prints commands that show invalid settings, though --wait has succeeded", async () => {
-    await installChart({ settings: { graft: {}, namespaceMetadata: { rule: [] } } });
-    expect(await checkSettings()).toMatch(/false: .*namespaceMetadata\.rule is an unknown key/);
+  it("fails an upgrade to invalid settings, says why, and changes nothing", async () => {
+    const settings = () => cluster.get(configMap(SYSTEM, "kubegraft"));
+    const before = await settings();
+    await expect(installChart({ settings: { graft: {}, namespaceMetadata: { rule: [] } } })).rejects.toThrow(
+      /namespaceMetadata\.rule is an unknown key/,
+    );
+    expect(await settings()).toEqual(before);
+    await kubectl("delete", "job", "kubegraft-set-up", "-n", SYSTEM);
   });
 });
 
-describe.runIf(available("The released commits", hasReleases()))("an install of version 2", () => {
+describe.runIf(available("The released commits", hasReleases()))("an install of version 3", () => {
+  let ns, away, settings, web, graft;
+  const uids = async () =>
+    (await runningPods(ns, "web", 2, hasVariable("PROXY"))).map(({ metadata }) => metadata.uid);
+
+  beforeAll(async () => {
+    [ns, away] = [await cluster.namespace(), await cluster.namespace()];
+    // An uninstall of today's chart leaves this Secret, and version 3 never had it.
+    await cluster.delete(secret(SYSTEM, "kubegraft-graft-admit-credentials")).catch(() => {});
+    const earlier = {
+      graft: { admission: {} },
+      namespaceMetadata: { rules: [{ name: ns, labels: { cost: "1" } }] },
+      reload: {},
+      reflect: {},
+    };
+    // The changelog's step.
+    settings = { ...earlier, reflect: { from: { names: [ns] } } };
+    await installChart(
+      { settings: earlier },
+      { chart: join(VERSION_3.folder, "infra/helm"), tag: "version-3" },
+    );
+    const annotations = Object.fromEntries(
+      Object.entries({ allowed: "true", "auto-enabled": "true", "auto-namespaces": away }).map(
+        ([key, value]) => [`${REFLECTOR}reflection-${key}`, value],
+      ),
+    );
+    await cluster.apply(secret(ns, "db", { pin: "1" }, { annotations }));
+    const manifest = app(ns, "web", { replicas: 2, container: { envFrom: [{ secretRef: { name: "db" } }] } });
+    web = await cluster.apply({
+      ...manifest,
+      metadata: { ...manifest.metadata, annotations: RELOADING },
+    });
+    graft = edited(proxyGraft(ns), { rollout: undefined });
+    graft.spec.defaults = labelled({ tier: "bronze" });
+    await applyGrafts(scratchFile("graft.json", graft, STATE));
+    await isReady(graft);
+  });
   afterAll(uninstallChart);
 
-  it("is upgraded with no workload restarted, and then uninstalled as the docs say", async () => {
-    const ns = await cluster.namespace();
-    const settings = { graft: {}, namespaceMetadata: { rules: [{ name: ns, labels: { cost: "1" } }] } };
-    await installChart({ settings }, { chart: join(VERSION_2.folder, "infra/helm"), tag: "version-2" });
-    const web = await cluster.apply(app(ns, "web", { replicas: 2 }));
-    const graft = proxyGraft(ns);
-    graft.spec.defaults = labelled({ tier: "bronze" });
-    await applyGrafts(scratchFile("graft.json", graft));
-    await isReady(graft);
-    const uids = async () =>
-      (await runningPods(ns, "web", 2, hasVariable("PROXY"))).map(({ metadata }) => metadata.uid);
-    const [before, { metadata }] = [await uids(), await cluster.get(web)];
+  it("is upgraded with no workload restarted, nothing deleted and its certificate kept", async () => {
+    const before = await uids();
+    const { spec } = await cluster.get(web);
+    const copy = await cluster.get(secret(away, "db"));
+    const certificateIn = async (name) =>
+      (await cluster.get(secret(SYSTEM, `kubegraft-graft-admit-${name}`))).data["tls.crt"];
+    const certificate = await certificateIn("generated");
 
     await installChart({ settings });
+    expect(await certificateIn("credentials")).toBe(certificate);
+    await expect.poll(() => admitted(ns)).toMatchObject({ tolerations: [TOLERATION] });
     await expect
       .poll(async () => (await podsIn(SYSTEM)).map(({ spec }) => spec.containers[0].image))
-      .toEqual(["localhost/kubegraft:today"]);
+      .toEqual(Array(3).fill("localhost/kubegraft:today"));
     // Once today's pod has served this one, it has swept the first too.
     const late = await cluster.apply(app(ns, "late", { replicas: 0 }));
     await expect.poll(() => cluster.labels(late)).toEqual({ tier: "bronze" });
     await kubegraft("status", "--wait");
-    expect([await uids(), (await cluster.get(web)).metadata.generation]).toEqual([
+    expect([await uids(), (await cluster.get(web)).spec, await cluster.get(copy)]).toEqual([
       before,
-      metadata.generation,
+      spec,
+      copy,
     ]);
+  });
 
+  it("is released and uninstalled as the docs say", async () => {
     const releasing = Object.entries(settings).map(([key, section]) => [
       key,
       { ...section, mode: "release" },
@@ -188,8 +245,8 @@ describe.runIf(available("The released commits", hasReleases()))("an install of 
     await kubectl("delete", "crd", "grafts.kubegraft.dev");
 
     await runningPods(ns, "web", 2, (pod) => !hasVariable("PROXY")(pod));
-    const { "deployment.kubernetes.io/revision": _, ...annotations } = await cluster.annotations(web);
-    expect([contentOf(await cluster.get(web)).spec, annotations]).toEqual([web.spec, {}]);
+    const { "deployment.kubernetes.io/revision": _, ...left } = await cluster.annotations(web);
+    expect([contentOf(await cluster.get(web)).spec, left]).toEqual([web.spec, RELOADING]);
     expect([await cluster.labels(web), await cluster.labels(namespace(ns))]).toEqual([{}, {}]);
     await cluster.delete(namespace(ns));
   });

@@ -3,7 +3,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { afterAll, beforeAll, beforeEach, expect, it, onTestFinished } from "vitest";
 import { v1 } from "../support/grafts.js";
-import { configMap, namespace, secret } from "../support/objects.js";
+import { namespace, secret } from "../support/objects.js";
 import { rayJobCrd } from "../support/ray.js";
 import { scratchFile } from "../support/scratch.js";
 import { applyGently } from "../support/trial.js";
@@ -22,7 +22,7 @@ import {
 } from "./fixture/cluster.js";
 import { SLEEPER } from "./fixture/images.js";
 
-beforeAll(() => installChart({ settings: { graft: { admission: {} } } }));
+beforeAll(() => installChart({ settings: { graft: {} } }));
 afterAll(uninstallChart);
 
 let ns;
@@ -117,21 +117,6 @@ const TRIALS = {
     }
   },
 
-  async "roll-on-change"(start) {
-    await cluster.apply(configMap(ns, "web", { LEVEL: "info" }));
-    await cluster.apply(app(ns, "web", { container: { envFrom: [{ configMapRef: { name: "web" } }] } }));
-    await start();
-    const [first] = await runningPods(
-      ns,
-      "web",
-      1,
-      ({ metadata }) => metadata.annotations?.["example.com/config"],
-    );
-    await cluster.apply(configMap(ns, "web", { LEVEL: "debug" }));
-    const [second] = await runningPods(ns, "web", 1, ({ metadata }) => metadata.uid !== first.metadata.uid);
-    expect(await variablesIn(second, "LEVEL")).toBe("debug\n");
-  },
-
   async "proxy-variables"(start) {
     await cluster.apply(app(ns, "web", { container: { env: [{ name: "NO_PROXY", value: "theirs" }] } }));
     await start();
@@ -217,7 +202,8 @@ it("has a trial for every recipe", () => {
 it.each(Object.keys(TRIALS))("%s does its job beside running pods, and can be deleted", async (name) => {
   await TRIALS[name](async (adapted = (text) => text) => {
     await applyGrafts(scratchFile("recipe.yaml", adapted(readFileSync(fileOf(name), "utf8"))));
-    await kubectl("wait", "--for=condition=Ready", "-n", SYSTEM, `graft/${name}`, "--timeout=90s");
+    // A workload whose pods are not running is waited for a minute, and its soak follows.
+    await kubectl("wait", "--for=condition=Ready", "-n", SYSTEM, `graft/${name}`, "--timeout=150s");
   });
   await kubectl("delete", "-f", fileOf(name), "--timeout=90s");
   const left = await kubectl(

@@ -2,10 +2,11 @@
  * `npm run test:node`: runs vitest in the network of a real node, so the tests reach its pods and nothing outside.
  * Its arguments go to vitest. With `--exec`, the rest is another command to run there.
  */
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
-import { buildRelease, hasReleases, VERSION_2 } from "../support/released.js";
+import { buildRelease, hasReleases, VERSION_3 } from "../support/released.js";
 import { releasedImage, sleeperImage, todaysImage } from "./fixture/images.js";
 import { missingForNode, startNode } from "./fixture/node.js";
 import { installImageTools, installNodeTools, KUBERNETES } from "./fixture/tools.js";
@@ -20,8 +21,8 @@ installImageTools();
 installNodeTools();
 const archives = [await sleeperImage(), await todaysImage()];
 if (hasReleases()) {
-  buildRelease(VERSION_2);
-  archives.push(await releasedImage(VERSION_2));
+  buildRelease(VERSION_3);
+  archives.push(await releasedImage(VERSION_3));
 }
 
 const args = process.argv.slice(2);

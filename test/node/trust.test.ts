@@ -17,7 +17,7 @@ const install = (more) =>
     webhook: { enabled: true, secretName: "webhook-tls", caBundle: webhookCa.pem },
     settings: {
       tlsConfig: {
-        sources: [{ secret: { namespace: SYSTEM, name: "corp-ca", key: "ca.crt" } }],
+        sources: [{ secret: { namespace: SYSTEM, name: "corp-ca", key: "ca.crt" } }, { publicRoots: false }],
         overlap: "1h",
         formats: ["pkcs12"],
         namespaceSelector: { matchLabels: CHOSEN },

@@ -38,19 +38,20 @@ function randomOf(stream) {
   };
 }
 
-const { plane, client } = await launchSandbox({
+const sandbox = await launchSandbox({
   crds: [...builtInCrds(), graftCrd()],
   progress: console.error,
 });
+const { plane } = sandbox;
 const proxy = await FaultProxy.start(plane);
 const api = apiOf(plane);
 const world = new World(api, await Promise.all(["a", "b", "c"].map((name) => makeCa(name))));
 await world.create(TENANTS);
-const paced = new PacedGraft(client);
+const paced = new PacedGraft(sandbox);
 await paced.create();
 
 const kubeconfig = `${plane.kubeconfig}-proxied`;
-writeFileSync(kubeconfig, JSON.stringify(kubeconfigFor({ server: proxy.url }, { token: plane.token })));
+writeFileSync(kubeconfig, JSON.stringify(kubeconfigFor(proxy.cluster, { token: plane.token })));
 const counts = { edits: 0, faults: 0, kills: 0, cuts: 0, restarts: 0, grafts: 0 };
 let product;
 /** Those that ran in this round. */
@@ -120,6 +121,7 @@ async function regraft() {
   for (let count = 0; count < 4; count++) {
     await world.grafts.edit(grafting);
     if (count % 2 === 0) await paced.edit();
+    await paced.disturb(grafting);
     counts.grafts++;
     await sleep(grafting.pick([0, 50, 300, 1000]));
   }

@@ -25,6 +25,15 @@ export const copyOf = (name) => ({
 
 const nested = (path, value) => path.reduceRight((inner, key) => ({ [key]: inner }), value);
 
+/** The model knows only what each rule wants now, so nothing may be held, paced or brought back. */
+const AT_ONCE = { maxRemovals: "unlimited", rollout: false, onRelease: "remove" };
+
+/** The controllers make no pods for it, so the soak's many edits stay cheap. */
+function pausedDeployment(place, name) {
+  const manifest = deployment(place, name);
+  return { ...manifest, spec: { ...manifest.spec, paused: true } };
+}
+
 export class World {
   /** By object id: the foreign fields that must be there, as `{path, value}` by joined path. */
   foreign = new Map();
@@ -53,8 +62,8 @@ export class World {
       const tenant = { name: `tenant-${index}`, team: TEAMS[index % 3], annotations: {} };
       await this.api.apply(namespace(tenant.name, { labels: { team: tenant.team } }), "owner");
       tenant.set = await this.api.apply(podCliqueSet(tenant.name, "set"), "owner");
-      tenant.workload = await this.api.apply(deployment(tenant.name, "web"), "owner");
-      tenant.grafted = await this.api.apply(deployment(tenant.name, "grafted"), "owner");
+      tenant.workload = await this.api.apply(pausedDeployment(tenant.name, "web"), "owner");
+      tenant.grafted = await this.api.apply(pausedDeployment(tenant.name, "grafted"), "owner");
       await Promise.all([this.createService(tenant), this.createGang(tenant), this.syncLists(tenant)]);
       this.tenants.push(tenant);
     }
@@ -81,13 +90,13 @@ export class World {
     };
     return this.api.apply(
       settingsMap({
-        propagate: { rules: [link] },
-        namespaceMetadata: { rules },
-        workloadConfig: { flags: FLAGS },
-        podgangAnnotations: {},
-        tlsConfig,
+        propagate: { rules: [link], ...AT_ONCE },
+        namespaceMetadata: { rules, ...AT_ONCE },
+        workloadConfig: { flags: FLAGS, ...AT_ONCE },
+        podgangAnnotations: AT_ONCE,
+        tlsConfig: { ...tlsConfig, ...AT_ONCE },
         graft: {},
-        lists: { value: `v${cost}` },
+        lists: { value: `v${cost}`, ...AT_ONCE },
       }),
       "owner",
     );
@@ -113,7 +122,7 @@ export class World {
    */
   syncLists(tenant, pod = { containers: [{ name: "a", env: [] }], tolerations: [] }) {
     tenant.pod = pod;
-    const manifest = deployment(tenant.name, "lists");
+    const manifest = pausedDeployment(tenant.name, "lists");
     const containers = pod.containers.map((container) => ({ ...container, image: "example.com/main:1" }));
     manifest.spec.template.spec = {
       containers,

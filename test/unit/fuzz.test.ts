@@ -101,6 +101,7 @@ it.each([
   });
   fc.assert(property, { numRuns: 2000 });
   expect(refused).toBeGreaterThan(100);
+  expect(2000 - refused, "slight damage leaves some inputs valid").toBeGreaterThan(0);
 });
 
 it("leaves no control character in any text, and keeps a JSON line's meaning", () => {

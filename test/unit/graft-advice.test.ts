@@ -30,7 +30,12 @@ it.for([
     0,
     /Deployment has no spec.replica.*replicas/,
   ],
-  ["a Pod under the reconciler", { match: { workloads: ["Pod"] }, pod: tolerating("a") }, 0, /set at: both/],
+  [
+    "a Pod under the reconciler",
+    { at: "reconcile", match: { workloads: ["Pod"] }, pod: tolerating("a") },
+    0,
+    /leave out at: reconcile/,
+  ],
   [
     "a filtered keyed list",
     inSpec("set", { volumes: "${pod.spec.volumes.filter(v, v.name != 'a')}" }),

@@ -1,7 +1,9 @@
 /** What `check -f` says of a Graft's file. */
+
 import { expect, it, onTestFinished, vi } from "vitest";
 import { readGrafts } from "../../infra/cli/files/graft-files.js";
 import { grantsOfAccount } from "../../shared/rulesets/grants.js";
+import { graftOf } from "../support/grafts.js";
 import { scratchFile } from "../support/scratch.js";
 
 const HEAD =
@@ -85,7 +87,7 @@ const reading = (what) => ["get", "list", "watch"].map((verb) => `${verb} ${what
 
 it("asks for no more rights than a Graft spells out, and none for its own Namespace", async () => {
   expect(await rightsOf(label("${namespaceObject.metadata.name}"))).toEqual(
-    [...reading("deployments shop/*"), "patch deployments shop/*"].sort(),
+    [...reading("deployments shop/*"), "create deployments shop/*", "patch deployments shop/*"].sort(),
   );
   const create =
     "  create: [{ template: { apiVersion: v1, kind: Secret, metadata: { name: b } }, keep: true }]";
@@ -99,6 +101,8 @@ it("asks for no more rights than a Graft spells out, and none for its own Namesp
   );
   const both = `${label("b")}\n  create: [{ template: { apiVersion: apps/v1, kind: Deployment, metadata: { name: b } } }]`;
   expect((await rightsOf(both)).filter((right) => /^(create|delete)/.test(right))).toEqual([
+    // The webhook changes only a write that the account could have made.
+    "create deployments shop/*",
     "create deployments shop/b",
     "delete deployments shop/b",
   ]);
@@ -110,3 +114,11 @@ it.each([
   label("${true ? 'a' : 'b'}"),
   "    when: !has(object.spec)",
 ])("says to quote %j", (text) => expect(read(text)).rejects.toThrow("put the whole value in quotes"));
+
+it.each(["\n", "", " ", "\r\n\r\n"])("reads JSON objects in a row, with %j between them", async (between) => {
+  const grafts = ["a", "b", "c"].map((name) =>
+    graftOf("shop", { match: { workloads: "all" }, set: { metadata: { annotations: { a: "}{" } } } }, name),
+  );
+  const file = scratchFile("grafts.yaml", grafts.map((graft) => JSON.stringify(graft)).join(between));
+  expect((await readGrafts([file])).map(({ object }) => object.spec)).toEqual(grafts.map(({ spec }) => spec));
+});

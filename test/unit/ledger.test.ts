@@ -46,3 +46,14 @@ it("honours an approval once, for its own revision, for ten minutes", () => {
   expect(heldBy(ledger, many, terms(WINDOW_MS))).toBe(5);
   expect(heldBy(spent(ledger, many), many, terms(1))).toBe(5);
 });
+
+it("stops a mistake that reaches one namespace after another, one target at a time", () => {
+  let [ledger, gone] = [readLedger(), 0];
+  for (const namespace of "abcdefghij")
+    for (const name of "vwxyz") {
+      const target = { apiVersion: "v1", kind: "Secret", namespace, name };
+      const next = reserved(ledger, [{ target, fingerprint: namespace + name }], terms(0));
+      [ledger, gone] = [next.ledger, gone + 1 - next.held.length];
+    }
+  expect(gone).toBe(4 * 3);
+});

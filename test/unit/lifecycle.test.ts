@@ -2,8 +2,9 @@ import { describe, expect, it } from "vitest";
 import { resultFor } from "../../shared/engine/report/report.js";
 import { nextStep, requeueFor } from "../../shared/lifecycle/next-step.js";
 import { phaseOf } from "../../shared/lifecycle/phase.js";
-import { amended, statusFor, tallyIn } from "../../shared/lifecycle/status.js";
-import { Standings } from "../../shared/lifecycle/tally.js";
+import { newsIn, statusFor, tallyIn } from "../../shared/lifecycle/status.js";
+import { surveyOf } from "../../shared/lifecycle/tally.js";
+
 import { SpecError } from "../../shared/support/errors.js";
 
 const NOW = new Date("2030-01-01T00:00:00Z");
@@ -31,9 +32,7 @@ const result = (name, code, more) => ({
 
 /** The tally after a sweep whose targets had these codes. */
 function tallyOf(...codes) {
-  const standings = new Standings();
-  standings.see({ results: codes.map((code, index) => result(`p${index}`, code)) }, false);
-  return standings.tally();
+  return surveyOf({ results: codes.map((code, index) => result(`p${index}`, code)) }).tally;
 }
 
 it.each([
@@ -72,13 +71,7 @@ describe("the next step", () => {
       undefined,
       { afterMs: 2000, targets: ["Pod p1"] },
     ],
-    [
-      "enforcing",
-      ["paused", "refused"],
-      "Rejected",
-      undefined,
-      { afterMs: 2000, targets: ["Pod p1", "Pod p0"] },
-    ],
+    ["enforcing", ["paused", "refused"], "Rejected", undefined, { afterMs: 2000, targets: ["Pod p1"] }],
     ["enforcing", Array(11).fill("invalid"), "Rejected", undefined, { afterMs: 2000 }],
     ["enforcing", ["invalid", "held"], "RemovalsHeld", undefined, undefined],
     ["enforcing", ["held", "forbidden"], "Forbidden", undefined, { afterMs: 2000 }],
@@ -117,9 +110,8 @@ describe("the next step", () => {
   });
 
   it("decides by the code, whatever the reason says", () => {
-    const standings = new Standings();
-    standings.see({ results: [result("a", "unmatched", { reason: "it does not <hidden>" })] }, true);
-    expect(nextStep(active("enforcing"), standings.tally()).condition.reason).toBe("Settled");
+    const { tally } = surveyOf({ results: [result("a", "unmatched", { reason: "it does not <hidden>" })] });
+    expect(nextStep(active("enforcing"), tally).condition.reason).toBe("Settled");
   });
 });
 
@@ -156,14 +148,12 @@ it("moves the time of the condition only when it turns ready or stops being so",
   ]);
 });
 
-it("keeps a stored problem beside a new one, and never settles without a survey", () => {
+it.each([
+  ["a problem that it lists", "p0", "refused", undefined],
+  ["a target that is still right", "p1", "unchanged", undefined],
+  ["a new problem", "p1", "refused", { isUnsettled: true }],
+  ["a listed problem that is fixed", "p0", "unchanged", { isUnsettled: false }],
+])("marks the status stale only for news: %s", (_, name, code, news) => {
   const before = tallyIn(stored(tallyOf("refused", "unchanged")));
-  expect(amended(before, [result("p1", "refused")]).problems.map(({ target }) => target)).toEqual([
-    "Pod p0",
-    "Pod p1",
-  ]);
-  expect(nextStep(active("enforcing"), amended(before, [result("p0", "unchanged")]))).toMatchObject({
-    condition: { reason: "Progressing" },
-    requeue: { afterMs: 2000 },
-  });
+  expect(newsIn({ results: [result(name, code)], sent: new Map() }, before)).toEqual(news);
 });

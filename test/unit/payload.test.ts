@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { reconcileEvent } from "../../shared/events/cloud-event.js";
+import { reconcileEvent } from "../../infra/bridge/queue/remote-sinks.js";
 import { parseJson, readPayload } from "../../shared/events/payload.js";
 
 const ref = { apiVersion: "v1", kind: "ConfigMap", namespace: "ml", name: "a" };

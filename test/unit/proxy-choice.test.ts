@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { proxyFor } from "../../shared/kube/access/proxy-choice.js";
+import { proxyFor } from "../../shared/kube/access/kubeconfig.js";
 
 it.each([
   ["https://a.example", "", true],

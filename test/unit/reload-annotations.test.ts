@@ -126,7 +126,12 @@ it.each([
   ["Secret", "not.--used", "first", "STAKATER_NOT_USED_SECRET"],
 ])("puts the variable for the %s %s in the container %s", (kind, name, container, variable) => {
   const { containers } = stampFields(
-    stamped({ variables: [] }, workloadWith({}), [{ kind, metadata: { name } }], "stakater"),
+    stamped(
+      { variables: [] },
+      workloadWith({}),
+      { changed: [{ kind, metadata: { name } }], hashes: [] },
+      "stakater",
+    ),
   ).spec.template.spec;
   expect(containers).toEqual([{ name: container, env: [{ name: variable, value: expect.any(String) }] }]);
 });

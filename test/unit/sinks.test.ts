@@ -74,7 +74,7 @@ it("posts a structured CloudEvent, reading the token file anew each time", async
 });
 
 it("takes only success or a report of failures as an answer", async () => {
-  const results = [{ target: refs(1)[0], outcome: "failed", changes: [], warnings: [] }];
+  const results = [{ target: refs(1)[0], outcome: "failed", code: "unavailable", changes: [], warnings: [] }];
   const { url } = await receiver(
     [503, { function: "fn", results }],
     [503, "overloaded"],

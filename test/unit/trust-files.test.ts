@@ -123,9 +123,3 @@ it.each([
 ])("refuses settings %#", (more, message) => {
   expect(() => ruleSetOf(more)).toThrow(message);
 });
-
-it("warns that pods with no public roots are cut off from public sites", () => {
-  const forPods = { namespaceSelector: {}, pods: { selector: {} } };
-  expect(ruleSetOf(forPods).warnings).toEqual([expect.stringContaining("public sites")]);
-  expect(ruleSetOf({ ...forPods, sources: [{ publicRoots: true }] }).warnings).toEqual([]);
-});

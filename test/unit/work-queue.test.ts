@@ -1,13 +1,13 @@
-import { afterEach, beforeEach, expect, it, vi } from "vitest";
+import { expect, it, vi } from "vitest";
 import { WorkQueue } from "../../infra/bridge/queue/work-queue.js";
-
-beforeEach(() => void vi.useFakeTimers());
-afterEach(() => void vi.useRealTimers());
+import { testClock } from "../support/clock.js";
 
 /** A queue whose deliveries stay open until the test settles them. */
 function heldQueue(batchSize = 3) {
   const batches = [];
+  const clock = testClock();
   const queue = new WorkQueue({
+    clock,
     batchSize,
     concurrency: { prompt: 1, bulk: 2 },
     deliver: (keys) =>
@@ -16,8 +16,7 @@ function heldQueue(batchSize = 3) {
       ),
   });
   async function sent(afterMs = 0) {
-    await vi.advanceTimersByTimeAsync(afterMs);
-    await vi.advanceTimersByTimeAsync(1);
+    await clock.advance(afterMs + 1);
     return batches.map(({ keys }) => keys.join(""));
   }
   return { queue, batches, sent };
