@@ -15,13 +15,14 @@ import { peprFor } from "./pepr.js";
 import {
   AS_IN_THE_IMAGE,
   alternate,
+  cpuMs,
   MANY_ROUNDS,
   median,
+  ms,
   range,
-  ratioOf,
   row,
+  spreadOfRatios,
   timed,
-  times,
   until,
 } from "./rig.js";
 
@@ -80,6 +81,7 @@ async function createsThrough(cluster, place, url) {
       ],
       sideEffects: "None",
       reinvocationPolicy: "IfNeeded",
+      matchConditions: [{ name: "not-our-dry-run", expression: "!(has(request.dryRun) && request.dryRun)" }],
       namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": place } },
     }),
     metadata: { name: place },
@@ -102,7 +104,7 @@ async function mirroredCreates(cluster, server) {
 }
 
 /** The object as the API server sends it to a webhook, with its defaults and its managedFields. */
-async function reviewIn(cluster) {
+async function reviewIn(cluster, home = "team-a") {
   await cluster.apply(namespace("sample"));
   const { metadata, ...stored } = await cluster.create(webIn("sample"));
   const { name, labels, managedFields } = metadata;
@@ -111,10 +113,10 @@ async function reviewIn(cluster) {
     kind: { group: "apps", version: "v1", kind: "Deployment" },
     resource: { group: "apps", version: "v1", resource: "deployments" },
     operation: "CREATE",
-    namespace: "team-a",
+    namespace: home,
     name,
     userInfo: { username: "deployer" },
-    object: { ...stored, metadata: { namespace: "team-a", name, labels, managedFields } },
+    object: { ...stored, metadata: { namespace: home, name, labels, managedFields } },
   };
   const body = JSON.stringify({ apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", request });
   const agent = new Agent({ keepAlive: true, ca: readFileSync(cluster.plane.caFile) });
@@ -125,7 +127,13 @@ async function reviewIn(cluster) {
     body,
     idleMs: 30_000,
   };
-  return async (url) => (await bodyOf(await send(new URL(url), options))).response?.patch;
+  // Each review is of another object, so nothing that is remembered of one helps with the next.
+  return async (url) =>
+    (
+      await bodyOf(
+        await send(new URL(url), { ...options, body: body.replaceAll(`"${name}"`, `"${unique("web")}"`) }),
+      )
+    ).response?.patch;
 }
 
 export function admittedCreates() {
@@ -149,7 +157,7 @@ export function admittedCreates() {
       const contenders = [...peers, one, many];
       await alternate(contenders, 5);
       const [idle, constant, ours, crowd] = await alternate(contenders, MANY_ROUNDS);
-      const beside = (above, below) => times(ratioOf(medians(above), medians(below)));
+      const beside = (above, below) => spreadOfRatios(medians(above), medians(below));
       row(
         "create a Deployment under the image mirror",
         spread(ours),
@@ -201,8 +209,62 @@ export function reviewsPerSecond() {
       `reviews from ${CALLERS} callers`,
       `${Math.round(median(rates))}/s`,
       `Pepr ${Math.round(median(peprs))}/s`,
-      times(ratioOf(rates, peprs)),
+      spreadOfRatios(rates, peprs),
     );
     await Promise.all([ours.kill(), theirs.kill()]);
+  });
+}
+
+const SMALL_CHANGES = [
+  (name) => ({ set: { metadata: { labels: { [name]: "on" } } } }),
+  (name) => ({ pod: { set: { spec: { containers: [{ name: "*", env: [{ name, value: "on" }] }] } } } }),
+  (name) => ({ pod: { add: { spec: { tolerations: [{ key: name, operator: "Exists" }] } } } }),
+  (name) => ({ pod: { set: { metadata: { annotations: { [name]: "on" } } } } }),
+];
+
+/** Each Graft sets one label, variable, toleration or annotation. The lone Graft is each of those four in turn. */
+export function twentyGrafts() {
+  return withGrafts(async (cluster) => {
+    const { caFile, keyFile } = cluster.plane;
+    const graftFor = (index, home) => ({
+      ...MIRROR,
+      metadata: { ...MIRROR.metadata, name: `${home}-${index}` },
+      spec: {
+        match: { workloads: "all", namespaces: { names: [home] } },
+        ...SMALL_CHANGES[index % 4](`key${index}`),
+      },
+    });
+    const lone = range(4).map((index) => `one-${index}`);
+    await cluster.applyAll([
+      trusting("twenty", [MIRROR.metadata.namespace]),
+      ...["twenty", ...lone].map((name) => namespace(name)),
+      ...range(20).map((index) => graftFor(index, "twenty")),
+      ...lone.map((home, index) => graftFor(index, home)),
+    ]);
+    const server = await cluster.serving(
+      ["serve", "graft-admit", "--tls-cert", caFile, "--tls-key", keyFile],
+      AS_IN_THE_IMAGE,
+    );
+    const cpuFor = async (homes, grafts, count) => {
+      const reviews = await Promise.all(homes.map((home) => reviewIn(cluster, home)));
+      const applied = async (review) => new Set(atob((await review(server.url)) ?? "").match(/key\d+/g)).size;
+      await until("the Grafts", async () => (await applied(reviews[0])) === grafts);
+      return async () => {
+        const before = cpuMs(server);
+        for (const index of range(count))
+          assert.equal(await applied(reviews[index % reviews.length]), grafts);
+        return (cpuMs(server) - before) / count;
+      };
+    };
+    const contenders = [await cpuFor(lone, 1, 400), await cpuFor(["twenty"], 20, 100)];
+    await alternate(contenders, 2);
+    const [one, twenty] = await alternate(contenders);
+    row(
+      "the webhook's CPU for a review, 20 Grafts",
+      ms(median(twenty)),
+      `one Graft ${ms(median(one))}`,
+      spreadOfRatios(twenty, one),
+    );
+    await server.kill("SIGTERM");
   });
 }

@@ -1,6 +1,6 @@
 /** `npm run bench [-- MEASURE… FUNCTION…]`. It prints one table row for each figure. docs/internals/performance.md has the method. */
 import { cpus, totalmem } from "node:os";
-import { admittedCreates, reviewsPerSecond } from "./admission.js";
+import { admittedCreates, reviewsPerSecond, twentyGrafts } from "./admission.js";
 import { costlyTenant, idleGrafts, largeSources, planning } from "./budget.js";
 import { coldStart } from "./cold-start.js";
 import { costs } from "./costs.js";
@@ -8,20 +8,21 @@ import { convergeGrafts, manyGrafts } from "./grafts.js";
 import { latency, webhook } from "./latency.js";
 import { besidePepr } from "./pepr.js";
 import { ROUNDS, startCluster } from "./rig.js";
+import { rolloutAtScale } from "./rollout.js";
 import { memory, resync, scale } from "./scale.js";
 import { reloadAndReflect, rotation } from "./takeover.js";
-import { besideReleased, converge, httpSink, rootCaPublisher, TARGETS } from "./throughput.js";
+import { converge, httpSink, TARGETS } from "./throughput.js";
 import { addTenants, WORKLOADS } from "./workloads.js";
 
 const MEASURES = {
   admit: admittedCreates,
   reviews: reviewsPerSecond,
+  twenty: twentyGrafts,
+  rollout: rolloutAtScale,
   reload: reloadAndReflect,
   idle: idleGrafts,
-  rotation,
+  ca: rotation,
   converge,
-  released: besideReleased,
-  ca: rootCaPublisher,
   pepr: besidePepr,
   grafts: convergeGrafts,
   many: manyGrafts,

@@ -8,7 +8,7 @@ import { freePort } from "../../infra/sandbox/waiting.js";
 import { frameworkArgs } from "../support/framework.js";
 import { refOf } from "../support/objects.js";
 import { oneGraft } from "./grafts.js";
-import { alternate, MANY_ROUNDS, median, ms, ratioOf, row, timed, times } from "./rig.js";
+import { alternate, MANY_ROUNDS, median, ms, row, spreadOfRatios, timed } from "./rig.js";
 import { TARGETS } from "./throughput.js";
 import { nameOf, prepare } from "./workloads.js";
 
@@ -73,8 +73,8 @@ export async function coldStart(cluster, names) {
       `cold start, ${name}`,
       ms(median(ours)),
       `an empty function ${ms(median(empty))}`,
-      times(ratioOf(ours, empty)),
-      `one bare read ${times(ratioOf(oneRead, empty))}`,
+      spreadOfRatios(ours, empty),
+      `one bare read ${spreadOfRatios(oneRead, empty)}`,
     );
   }
 }

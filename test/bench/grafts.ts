@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { graftCrd } from "../../functions/graft/crd.js";
-import { GRAFT } from "../../functions/graft/index.js";
 import { installCrd } from "../../infra/sandbox/sandbox.js";
+import { GRAFT } from "../../shared/kube/objects.js";
 import { deployment } from "../support/objects.js";
 import { CLI } from "../support/spawn.js";
 import {
@@ -10,11 +10,10 @@ import {
   median,
   ms,
   range,
-  ratioOf,
   row,
+  spreadOfRatios,
   startCluster,
   timed,
-  times,
   until,
 } from "./rig.js";
 import { applyBarely, rate, resting, TARGETS } from "./throughput.js";
@@ -26,7 +25,8 @@ const graftOf = (name, spec) => ({
   apiVersion: GRAFT.apiVersion,
   kind: GRAFT.kind,
   metadata: { namespace: HOME, name },
-  spec,
+  // No controller runs here, so a rollout would never end.
+  spec: { rollout: false, ...spec },
 });
 const expression = (text) => `\${${text}}`;
 const everywhere = (kind) => ({ kinds: [kind], namespaces: { names: ["ns-*"] } });
@@ -119,7 +119,7 @@ export async function convergeGrafts(cluster) {
         return took;
       },
     ]);
-    row(`converge, a Graft: ${title}`, rate(ours), `bare applies ${rate(bare)}`, times(ratioOf(bare, ours)));
+    row(`converge, a Graft: ${title}`, rate(ours), `bare applies ${rate(bare)}`, spreadOfRatios(bare, ours));
   }
   await bridge.kill();
 }
@@ -171,7 +171,7 @@ export async function manyGrafts() {
     `one lone change, ${MANY} Grafts`,
     ms(median(many)),
     `with one ${ms(median(one))}`,
-    times(ratioOf(many, one)),
+    spreadOfRatios(many, one),
   );
   for (const stop of stops) await stop();
 }

@@ -10,10 +10,9 @@ import {
   ms,
   quantile,
   range,
-  ratioOf,
   row,
+  spreadOfRatios,
   timed,
-  times,
   until,
 } from "./rig.js";
 import { TARGETS } from "./throughput.js";
@@ -77,7 +76,7 @@ export async function latency(cluster) {
       `one change, ${name}`,
       spread(ours),
       `a bare watch and apply ${spread(theirs)}`,
-      times(ratioOf(medians(ours), medians(theirs))),
+      spreadOfRatios(medians(ours), medians(theirs)),
     );
   }
 }
@@ -133,8 +132,8 @@ export async function webhook(cluster) {
     "create a worker pod",
     spread(injected),
     `an idle webhook ${spread(idle)}`,
-    times(ratioOf(medians(injected), medians(idle))),
-    `the same three reads and patch, bare, ${times(ratioOf(medians(bare), medians(idle)))}`,
+    spreadOfRatios(medians(injected), medians(idle)),
+    `the same three reads and patch, bare, ${spreadOfRatios(medians(bare), medians(idle))}`,
   );
   await cluster.delete(registered);
   await Promise.all([ours, ...peers].map((running) => running.kill()));

@@ -13,9 +13,8 @@ import {
   median,
   peakMegabytes,
   range,
-  ratioOf,
   row,
-  times,
+  spreadOfRatios,
   until,
 } from "./rig.js";
 import { bareApplies, rate, TARGETS } from "./throughput.js";
@@ -84,7 +83,7 @@ export async function besidePepr(cluster) {
     await running.kill();
     return { took: seen.at(-1) - start, peak };
   };
-  for (const removals of [0, 30]) {
+  for (const removals of [0, 20]) {
     const runs = await alternate([
       labelling(
         removals,
@@ -100,12 +99,12 @@ export async function besidePepr(cluster) {
       peak: each.map(({ peak }) => peak),
     }));
     const title = `label namespaces${removals ? `, while ${removals} lose the label` : ""}`;
-    row(title, rate(ours.took), `Pepr ${rate(theirs.took)}`, times(ratioOf(theirs.took, ours.took)));
+    row(title, rate(ours.took), `Pepr ${rate(theirs.took)}`, spreadOfRatios(theirs.took, ours.took));
     row(
       "its peak RSS",
       `${median(ours.peak)} MB`,
       `Pepr ${median(theirs.peak)} MB`,
-      times(ratioOf(ours.peak, theirs.peak)),
+      spreadOfRatios(ours.peak, theirs.peak),
     );
   }
 }

@@ -26,6 +26,18 @@ export const row = (...cells) => console.log(`| ${cells.join(" | ")} |`);
 export const ms = (value) => `${value.toFixed(1)} ms`;
 export const times = (ratio) => `${ratio.toFixed(2)}x`;
 
+/** The median of the rounds' own ratios, and their spread. */
+export function spreadOfRatios(above, below) {
+  const ratios = ratiosOf(above, below);
+  return `${times(median(ratios))} (${times(Math.min(...ratios))} to ${times(Math.max(...ratios))})`;
+}
+
+/** The CPU time of all its threads. Linux counts it in ticks of 10 ms. */
+export function cpuMs({ pid }) {
+  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
+  return 10 * (Number(fields[11]) + Number(fields[12]));
+}
+
 /** Linux's own high-water mark. */
 export const peakMegabytes = ({ pid }) =>
   Math.round((/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] * 1024) / 1e6);
@@ -108,7 +120,7 @@ export async function startCluster() {
       const proxy = await FaultProxy.start(plane);
       const kubeconfig = cluster.file(
         "counted",
-        JSON.stringify(kubeconfigFor({ server: proxy.url }, { token: plane.token })),
+        JSON.stringify(kubeconfigFor(proxy.cluster, { token: plane.token })),
       );
       return Object.assign(proxy, { env: { KUBECONFIG: kubeconfig } });
     },

@@ -8,11 +8,10 @@ import {
   median,
   peakMegabytes,
   range,
-  ratioOf,
   row,
+  spreadOfRatios,
   startCluster,
   timed,
-  times,
   until,
 } from "./rig.js";
 import { TARGETS } from "./throughput.js";
@@ -91,7 +90,7 @@ export async function scale(small) {
       `ten times the objects, ${label}`,
       `${median(ours).toFixed(2)} ms`,
       `the smaller run ${median(base).toFixed(2)} ms`,
-      times(ratioOf(ours, base)),
+      spreadOfRatios(ours, base),
     );
   }
   row(

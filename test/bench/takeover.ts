@@ -1,21 +1,21 @@
 /** The jobs of the tools that kubegraft takes over from: restarts and copies in a large cluster, and a CA's rotation. */
+import { join } from "node:path";
+import { CONFIG_MAP } from "../../shared/kube/objects.js";
 import { configMap, deployment, secret } from "../support/objects.js";
-import { buildRelease, VERSION_1 } from "../support/released.js";
-import { CLI } from "../support/spawn.js";
 import { caSecret } from "../support/trust.js";
 import {
   AS_IN_THE_IMAGE,
   alternate,
   converged,
-  MANY_ROUNDS,
+  cpuMs,
   median,
   peakMegabytes,
   range,
-  ratioOf,
   row,
+  spawn,
+  spreadOfRatios,
   startCluster,
-  timed,
-  times,
+  until,
 } from "./rig.js";
 import { applyBarely } from "./throughput.js";
 import { addTenants, CAS, nameOf, WORKLOADS } from "./workloads.js";
@@ -56,7 +56,7 @@ async function peaksWith(title, env) {
       return web;
     }),
   );
-  await cluster.configure({ reload: {}, reflect: {} });
+  await cluster.configure({ reload: {}, reflect: { from: { names: ["default"] } } });
   async function peak(round) {
     const bridge = await cluster.bridge(["run"], env);
     await converged(bridge, round === 0 ? USERS + NAMESPACES : 0);
@@ -73,39 +73,60 @@ async function peaksWith(title, env) {
   await cluster.plane.stop();
 }
 
-/** From sending the new CA until the queue is empty. Each build has its own cluster, where bare applies of other ConfigMaps take turns with it. */
+/** Each side rotates a CA that every namespace has already. One watch times it, from the first copy to the last. */
 export async function rotation() {
   const COPIES = 1000;
   const { create, settings, wrong } = WORKLOADS["tls-config"];
-  buildRelease(VERSION_1);
-  const [contenders, stops] = [[], []];
-  for (const program of [CLI, VERSION_1.cli]) {
-    const cluster = await startCluster();
-    await addTenants(cluster, COPIES);
-    await create(cluster);
-    await cluster.configure(settings);
-    const bridge = await cluster.bridge(["run"], {}, program);
-    await converged(bridge, COPIES);
-    let turn = 0;
-    const copyFor = (index) => {
-      const { data } = wrong(index);
-      return configMap(nameOf(index), "bare", { ...data, "nvcf-ca-bundle.pem": CAS[turn % 2].pem });
-    };
-    contenders.push(
-      () => applyBarely(cluster, range(COPIES).map(copyFor), "bare"),
-      () => timed(() => cluster.apply(caSecret(CAS[++turn % 2].pem)).then(() => converged(bridge, COPIES))),
+  const cluster = await startCluster();
+  await addTenants(cluster, COPIES);
+  await create(cluster);
+  await cluster.configure(settings);
+  const bridge = await cluster.bridge(["run"], AS_IN_THE_IMAGE);
+  await converged(bridge, COPIES);
+  let turn = 0;
+  const timing = (name, start) => async () => {
+    const seen = [];
+    const stop = await cluster.observe({ ...CONFIG_MAP, name, metadataOnly: true }, () =>
+      seen.push(performance.now()),
     );
-    stops.push(bridge.kill, () => cluster.plane.stop());
-  }
+    const end = await start();
+    await until("the copies", () => seen.length >= COPIES);
+    stop();
+    await end?.();
+    return seen[COPIES - 1] - seen[0];
+  };
+  const copyFor = (index) =>
+    configMap(nameOf(index), "bare", { ...wrong(index).data, "nvcf-ca-bundle.pem": CAS[turn % 2].pem });
+  const publisher = () =>
+    spawn(join(cluster.binaries, "kube-controller-manager"), [
+      ...[
+        "--controllers=root-ca-certificate-publisher-controller",
+        "--leader-elect=false",
+        "--secure-port=0",
+      ],
+      ...["--kube-api-qps=100000", "--kube-api-burst=100000", `--kubeconfig=${cluster.plane.kubeconfig}`],
+      `--root-ca-file=${cluster.file("root.crt", CAS[turn % 2].pem)}`,
+    ]).kill;
+  const contenders = [
+    timing("bare", async () => void (await applyBarely(cluster, range(COPIES).map(copyFor), "bare", 16))),
+    timing("kube-root-ca.crt", publisher),
+    timing("nvcf-transport-trust-bundle", async () => {
+      await cluster.apply(caSecret(CAS[++turn % 2].pem));
+      return () => converged(bridge, COPIES);
+    }),
+  ];
   await alternate(contenders, 2);
-  const [bare, ours, bareThen, released] = await alternate(contenders, MANY_ROUNDS);
+  const before = cpuMs(bridge);
+  const [bare, theirs, ours] = await alternate(contenders);
   const rate = (runs) => `${Math.round((COPIES * 1000) / median(runs))}/s`;
   row(
-    `a CA's rotation to ${COPIES} copies`,
+    `a CA to ${COPIES} namespaces`,
     rate(ours),
     `bare applies ${rate(bare)}`,
-    times(ratioOf(bare, ours)),
-    `version 1 ${times(ratioOf(bareThen, released))}`,
+    spreadOfRatios(bare, ours),
+    `the root CA publisher ${spreadOfRatios(bare, theirs)}`,
+    `${((cpuMs(bridge) - before) / COPIES / ours.length).toFixed(2)} ms of CPU for each copy`,
   );
-  for (const stop of stops) await stop();
+  await bridge.kill("SIGTERM");
+  await cluster.plane.stop();
 }
