@@ -18,3 +18,21 @@ steps:
             - { name: bare, resources: { requests: { cpu: 50m, memory: 64Mi } } }
             - { name: own, resources: { requests: { cpu: "2", memory: 64Mi } } }
             - { name: limited, resources: { requests: { cpu: 50m, memory: 32Mi } } }
+
+  - apply:
+      - apiVersion: v1
+        kind: LimitRange
+        metadata: { namespace: team-a, name: least }
+        spec: { limits: [{ type: Container, min: { cpu: 100m } }] }
+      - &limited
+        apiVersion: apps/v1
+        kind: Deployment
+        metadata: { namespace: team-a, name: limited }
+        spec:
+          selector: { matchLabels: { app: limited } }
+          template:
+            metadata: { labels: { app: limited } }
+            spec: { containers: [{ name: main, image: a }] }
+  - expect:
+      - <<: *limited
+        spec: { template: { spec: { containers: [{ name: main, resources: { requests: null } }] } } }

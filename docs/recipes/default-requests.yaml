@@ -4,10 +4,13 @@ apiVersion: kubegraft.dev/v1alpha1
 kind: Graft
 metadata: { name: default-requests, namespace: kubegraft-system }
 spec:
-  at: both
   match:
     workloads: all
     namespaces: { names: ["team-*"] }
+    # A pod's own resources, or a LimitRange, may not allow these amounts.
+    when: "!has(pod.spec.resources) && sources.limits.size() == 0"
+  sources:
+    limits: { apiVersion: v1, kind: LimitRange, selector: {} }
   pod:
     each:
       - in: [spec.containers, spec.initContainers]

@@ -3,7 +3,6 @@ apiVersion: kubegraft.dev/v1alpha1
 kind: Graft
 metadata: { name: gpu-toleration, namespace: kubegraft-system }
 spec:
-  at: both
   match:
     workloads: all
     namespaces: { exclude: [kube-system] }

@@ -9,6 +9,9 @@ steps:
           containers:
             - { name: hub, image: "nginx:1.27" }
             - { name: other, image: "quay.io/team/tool:2" }
+            - { name: alias, image: "registry-1.docker.io/library/redis:7" }
+            - { name: istio-proxy, image: auto }
+            - { name: unreadable, image: "%IMAGE%" }
   - expect:
       - apiVersion: v1
         kind: Pod
@@ -17,6 +20,9 @@ steps:
           containers:
             - { name: hub, image: "mirror.example.com/library/nginx:1.27" }
             - { name: other, image: "quay.io/team/tool:2" }
+            - { name: alias, image: "mirror.example.com/library/redis:7" }
+            - { name: istio-proxy, image: auto }
+            - { name: unreadable, image: "%IMAGE%" }
 
   - apply:
       - &web

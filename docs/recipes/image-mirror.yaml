@@ -3,12 +3,12 @@ apiVersion: kubegraft.dev/v1alpha1
 kind: Graft
 metadata: { name: image-mirror, namespace: kubegraft-system }
 spec:
-  at: both
   match:
     workloads: all
     namespaces: { names: ["team-*"] }
   pod:
     each:
       - in: [spec.containers, spec.initContainers]
-        when: image(item.image).registry() == 'docker.io'
+        # Istio's injector looks for the image auto, and replaces it.
+        when: item.image != 'auto' && isImage(item.image) && image(item.image).registry() == 'docker.io'
         set: { image: "${image(item.image).withRegistry('mirror.example.com')}" }

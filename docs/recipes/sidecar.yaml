@@ -4,7 +4,6 @@ apiVersion: kubegraft.dev/v1alpha1
 kind: Graft
 metadata: { name: sidecar, namespace: kubegraft-system }
 spec:
-  at: both
   match:
     workloads: all
     namespaces: { names: ["team-*"] }
