@@ -33,6 +33,10 @@ export async function sweepInTurns(
 
   const [store, progress] = [engine.rolloutOf(section), new RolloutProgress(options.isShown ?? false)];
   const results = new Map(report.results.map((result) => [idOf(result.target), result]));
+  const record = (latest: Result[]) => {
+    for (const result of latest)
+      results.set(idOf(result.target), afterBoth(results.get(idOf(result.target)), result));
+  };
   let undone = section.history?.isUndone ? section.history.generation : undefined;
   let ledger = NO_ROLLOUT;
   let returnLooks = 10;
@@ -62,12 +66,15 @@ export async function sweepInTurns(
       ? { type: "sweep", instance }
       : { type: "targets", refs, instance };
     latest = (await engine.invoke(name, trigger, options)).results;
-    for (const result of latest)
-      results.set(idOf(result.target), afterBoth(results.get(idOf(result.target)), result));
+    record(latest);
   }
   progress.end();
-  // Only a sweep writes a Graft's status.
-  if (isGraft(section) && !engine.grafts.context.given) await engine.sweep(name, { ...options, instance });
+  if (isGraft(section) && !engine.grafts.context.given) {
+    const sweepAgain = async () => record((await engine.sweep(name, { ...options, instance })).results);
+    // Only a sweep writes a Graft's status. If the spec finishes in that sweep, the next one deletes what the spec has dropped.
+    await sweepAgain();
+    if ([...results.values()].some(({ code }) => code === "deferred")) await sweepAgain();
+  }
 
   const halt = haltOf(section, await store.read().catch(() => ledger));
   const origin = section.instance ?? engine.settings.ref;

@@ -96,6 +96,7 @@ export function newsIn({ results, sent, dryRun }: Passed, { problems, counts }: 
         result.code === "absent" ||
         RARER_STATES.some((state) => state === stateOf(result) && !counts?.[state]) ||
         result.code === "immutable" ||
+        result.code === "deferred" ||
         (isListed(result) && !problemWith(result) && result.code !== "waiting"),
     );
   return isUnsettled || hasMoved || dryRun ? { isUnsettled } : undefined;

@@ -40,7 +40,7 @@ export type Tally = {
   isStale?: boolean;
   /** How many of the rejected are forbidden. A status does not say. */
   forbidden?: number;
-  /** How many of the pending wait for the spec to finish. A status does not say. */
+  /** How many of the pending are created objects whose deletion waits for the workloads. A status does not say. */
   deferred?: number;
 };
 
@@ -52,7 +52,9 @@ export function problemWith(result: Result): TargetProblem | undefined {
   const target = describe(result.target);
   if (state === "held")
     return { target, reason: "RemovalsHeld", message: "its removal is held by the brake" };
-  const isCutShort = state === "failed" || (state === "pending" && !isWrite(result));
+  // Another try of a deferred target alone would change nothing, since only a sweep deletes it.
+  const isCutShort =
+    state === "failed" || (state === "pending" && !isWrite(result) && result.code !== "deferred");
   if (state !== "rejected" && !isCutShort) return undefined;
   const reason = isCutShort ? "Progressing" : isForbidden(result) ? "Forbidden" : "Rejected";
   return { target, reason, message: oneLine(reasonIn(result) ?? "").slice(0, 500) };

@@ -342,29 +342,50 @@ describe("a workload that leaves the Graft", () => {
   });
 });
 
-it("keeps a created object until the spec that drops it has reached every workload", async () => {
-  const fleet = await fleetIn(cluster, 2);
-  const creating = (value) =>
-    fleet.graft(
-      value,
-      { timeout: "2s" },
-      { create: [{ template: { ...v1("ConfigMap"), metadata: { name: `for-${value}` } } }] },
-    );
-  const made = async () =>
-    (await cluster.list({ ...v1("ConfigMap"), namespace: fleet.ns })).map(({ metadata }) => metadata.name);
-  await cluster.run();
-  await cluster.grant(
-    fleet.graft(
-      "any",
-      {},
-      { create: [{ template: { ...v1("ConfigMap"), metadata: { name: "${object.metadata.name}" } } }] },
-    ),
-  );
-  await cluster.reaches(await cluster.apply(creating("one")), "Settled");
-  await cluster.reaches(await cluster.apply(creating("bad")), "Halted");
-  expect(await made()).toEqual(["for-bad", "for-one"]);
-  await cluster.reaches(await cluster.apply(creating("two")), "Settled");
-  expect(await made()).toEqual(["for-two"]);
+describe("a created object", () => {
+  async function fleetWithSettings(count) {
+    const fleet = await fleetIn(cluster, count);
+    const named = (name) => ({ create: [{ template: { ...v1("ConfigMap"), metadata: { name } } }] });
+    await cluster.grant(fleet.graft("any", {}, named("${object.metadata.name}")));
+    return {
+      ...fleet,
+      creating: (value, rollout) => fleet.graft(value, { timeout: "3s", ...rollout }, named(`for-${value}`)),
+      made: async () =>
+        (await cluster.list({ ...v1("ConfigMap"), namespace: fleet.ns })).map(
+          ({ metadata }) => metadata.name,
+        ),
+    };
+  }
+
+  it("stays until the spec that drops it has reached every workload", async () => {
+    const { creating, made } = await fleetWithSettings(2);
+    await cluster.run();
+    await cluster.reaches(await cluster.apply(creating("one")), "Settled");
+    await cluster.reaches(await cluster.apply(creating("bad")), "Halted");
+    expect(await made()).toEqual(["for-bad", "for-one"]);
+    await cluster.reaches(await cluster.apply(creating("two")), "Settled");
+    expect(await made()).toEqual(["for-two"]);
+  });
+
+  it("of a deleted Graft stays until the last workload is released", async () => {
+    const { creating, made, having } = await fleetWithSettings(4);
+    await cluster.run();
+    const graft = await cluster.apply(creating("one", { maxInFlight: 1, soak: "1s" }));
+    await cluster.reaches(graft, "Settled");
+    await cluster.delete(graft);
+    await expect.poll(made, { interval: 50 }).toEqual([]);
+    expect(await having(undefined)).toHaveLength(4);
+    await expect.poll(() => cluster.get(graft)).toBeUndefined();
+  });
+
+  it("is deleted by run --once when the new spec has finished", async () => {
+    const { creating, made } = await fleetWithSettings(2);
+    for (const value of ["one", "two"]) {
+      await cluster.apply(creating(value));
+      expect(await cluster.cli(["run", "--once"])).toMatchObject({ code: 0 });
+      expect(await made()).toEqual([`for-${value}`]);
+    }
+  });
 });
 
 it("gives a new workload the finished spec while one whose exception has ended halts the rollout", async () => {

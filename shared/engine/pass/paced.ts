@@ -11,6 +11,7 @@ import type { Visit } from "../../permits/rollout/proof.js";
 import { Rollout } from "../../permits/rollout/rollout.js";
 import type { Pacing } from "../../rules/pacing.js";
 import { isPaced } from "../../rules/pacing.js";
+import { unfinishedGenerationOf } from "../../rulesets/history.js";
 import type { RuleSet } from "../../rulesets/rule-set.js";
 import type { Job } from "../job.js";
 import { Preview } from "../read/preview.js";
@@ -81,6 +82,23 @@ async function withRefusalsForeseen(job: Job, results: Result[]): Promise<Result
   return results.map((result) => refused.get(idOf(result.target)) ?? result);
 }
 
+/**
+ * Deletes the created objects that no workload needs any more. Only a sweep has seen every workload.
+ * A failed target goes back to the finished spec, so that spec's objects stay until the new spec has finished.
+ */
+async function withDeferredDeletions(job: Job, pacing: Pacing, results: Result[]): Promise<Result[]> {
+  const { history } = job.ruleSet;
+  if (history?.finished !== undefined && unfinishedGenerationOf(history) !== undefined) return results;
+  const isBehind = ({ target, code, outcome, held }: Result) =>
+    isPaced(pacing, target) && (code === "waiting" || code === "superseded" || outcome === "failed" || held);
+  const behind = new Set(results.filter(isBehind).map(({ target }) => target.namespace));
+  const isNeeded = ({ namespace }: Ref) =>
+    namespace ? behind.has(namespace) || behind.has(undefined) : behind.size > 0;
+  const due = results.flatMap(({ code, target }) => (code === "deferred" && !isNeeded(target) ? target : []));
+  const deleted = byTarget(await reconcileNamed({ ...job, isPaced: false }, due, job.newReader()));
+  return results.map((result) => deleted.get(idOf(result.target)) ?? result);
+}
+
 /** The results of a pass, once its targets in flight are judged and the failed ones are put back. */
 export async function afterReview(
   job: Job,
@@ -91,7 +109,10 @@ export async function afterReview(
   const { ruleSet } = job;
   const pacing = ruleSet.rollout;
   if (!pacing) return found;
-  const results = rollout && isSweep ? await withRefusalsForeseen(job, found) : found;
+  const results =
+    rollout && isSweep
+      ? await withDeferredDeletions(job, pacing, await withRefusalsForeseen(job, found))
+      : found;
   const hasPaced = results.some(({ target }) => isPaced(pacing, target));
   if (job.preview) {
     const needsLedger = job.restarts.size > 0 || (hasPaced && !ruleSet.instance);

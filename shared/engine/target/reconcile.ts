@@ -150,7 +150,7 @@ async function tryOnce(batch: BatchContext, task: Task, attempt: number): Promis
   if (job.isPaced && mustAwaitRollout(job.ruleSet, decision))
     return resultFor(ref, {
       code: "deferred",
-      reason: "it is deleted once the new spec has reached every workload",
+      reason: "it is deleted once no workload waits for the change that drops it",
     });
 
   const planned = decision;

@@ -16,7 +16,6 @@ import { ownersVersionOf } from "../../permits/rollout/rollout.js";
 import type { Pacing } from "../../rules/pacing.js";
 import { healthUnder, isJudged, isPaced, pacingOf } from "../../rules/pacing.js";
 import { restartsPods } from "../../rules/scope.js";
-import { unfinishedGenerationOf } from "../../rulesets/history.js";
 import type { RuleSet } from "../../rulesets/rule-set.js";
 import { titleOf } from "../../rulesets/rule-set.js";
 import { shortHash } from "../../support/display.js";
@@ -127,15 +126,9 @@ export function restartIn(pacing: Pacing, write: Write, { before }: Restarting, 
   return { ask, peers };
 }
 
-/** Whether the write deletes a created object that workloads on the Graft's earlier spec may still use. */
-export function mustAwaitRollout(
-  { rollout, history, rules }: RuleSet,
-  { outcome, orphaned }: Write,
-): boolean {
-  const hasTwoSpecs = history?.finished !== undefined && unfinishedGenerationOf(history) !== undefined;
-  return (
-    outcome === "deleted" && !orphaned && rollout !== undefined && hasTwoSpecs && rules.some(restartsPods)
-  );
+/** Whether the write deletes a created object that a workload may use until its own turn comes. */
+export function mustAwaitRollout({ history, rules }: RuleSet, { outcome, orphaned }: Write): boolean {
+  return outcome === "deleted" && !orphaned && history !== undefined && rules.some(restartsPods);
 }
 
 const MOST_FIELDS = 5;
