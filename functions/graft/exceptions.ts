@@ -1,7 +1,7 @@
 /** Which of the matched objects a Graft leaves out, by its `except` or by a team's annotation. */
 
 import type { Kind, KubeObject } from "../../shared/kube/objects.js";
-import { EXCEPT, keyOf } from "../../shared/kube/objects.js";
+import { EXCEPT, keyOf, optOutsOf } from "../../shared/kube/objects.js";
 import { selects } from "../../shared/kube/selectors.js";
 import { podPathOf } from "../../shared/kube/workloads.js";
 import type { Path } from "../../shared/merge/paths.js";
@@ -30,8 +30,6 @@ const CONTAINER_LISTS = ["containers", "initContainers"];
 
 const containerListsOf = (kind: Kind): Path[] =>
   CONTAINER_LISTS.map((list) => [...(podPathOf(kind) ?? []), "spec", list]);
-
-const optOutsOf = ({ metadata }: KubeObject) => metadata.annotations?.[EXCEPT]?.split(/[\s,]+/) ?? [];
 
 /** Why an annotation that seems to name the Graft does not take it off the object. */
 export function ignoredOptOut(graft: Graft, object: KubeObject): string[] {

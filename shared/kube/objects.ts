@@ -120,6 +120,10 @@ export function isPaused(object: { metadata: Pick<ObjectMeta, "annotations"> }):
 /** It lists the Grafts that a team has taken off its object, each as `namespace/name`. */
 export const EXCEPT = "kubegraft.dev/except";
 
+export function optOutsOf({ metadata }: KubeObject): string[] {
+  return metadata.annotations?.[EXCEPT]?.split(/[\s,]+/) ?? [];
+}
+
 /** An object that is being created under `generateName` has no name yet. Its prefix stands in, for messages and for matching. */
 export function hasName({ metadata }: KubeObject): boolean {
   return Boolean(metadata.uid) || metadata.name !== fieldOf(metadata, "generateName");

@@ -53,7 +53,7 @@ const IDLE_CODES = {
   invalid: "invalid",
   waiting: "waiting",
 } as const;
-const UNREADABLE: Cause = { code: "interrupted", reason: "its instance went out of reach during the sweep" };
+const UNREADABLE: Cause = { code: "interrupted", reason: "its Graft could not be read during the sweep" };
 const SWEEP: Trigger = { type: "sweep" };
 
 /** The bridge's batches have at most this many targets, so more may follow a batch of this size. */

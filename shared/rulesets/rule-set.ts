@@ -31,7 +31,7 @@ export const everySection = z.object({
 });
 export const COMMON_KEYS = Object.keys(everySection.shape);
 
-/** Rules, and the terms on which they write. It comes from a section of the settings, or from a Graft such as a Graft. */
+/** Rules, and the terms on which they write. It comes from a section of the settings, or from a Graft. */
 export type RuleSet = Terms & {
   definition: FunctionDefinition;
   instance?: Ref;
@@ -106,6 +106,11 @@ export function readSection(
 /** Whether it may restart many workloads at once. */
 export function restartsUnpaced({ rollout, rules, mode }: RuleSet): boolean {
   return !rollout && mode !== "observe" && rules.some(restartsPods);
+}
+
+/** Whether its writes take targets back to an earlier spec, or release them. */
+export function isGoingBack({ mode, history }: RuleSet): boolean {
+  return mode === "release" || Boolean(history?.isUndone || history?.isDeleted);
 }
 
 /** The most removals that the section allows, or `undefined` if it has no brake. */

@@ -112,6 +112,10 @@ describe("a failure", () => {
     );
     await expect.poll(() => fleet.having(undefined)).toEqual(["web-2"]);
     expect(await fleet.having("one")).toHaveLength(3);
+    const told = (await cluster.events("Restarted")).filter(
+      ({ involvedObject: { namespace, name } }) => namespace === fleet.ns && name === "web-2",
+    );
+    expect(told.map(({ message }) => message.includes("(going back)")).sort()).toEqual([false, true]);
   });
 
   it("goes back to the good spec although a paused workload never took that", async () => {
@@ -330,6 +334,26 @@ describe("a workload that leaves the Graft", () => {
       rollout: { inFlight: 0, failed: [{ target: expect.stringContaining("web-1") }] },
     });
     await settled(fleet.graft("two"));
+  });
+
+  it("because a source has changed halts the rollout, if it fails without the Graft", async () => {
+    const fleet = await fleetIn(cluster, 4);
+    const source = (value) => cluster.apply(configMap(fleet.ns, "knobs", { value }));
+    await source("on");
+    await cluster.run();
+    const spec = {
+      sources: { knobs: { ...v1("ConfigMap"), name: "knobs" } },
+      match: { workloads: ["Deployment"], when: "sources.knobs.data.value == 'on'" },
+    };
+    const graft = await settled(fleet.graft("one", { timeout: "2s" }, spec));
+    // The Graft's value hides the owners' bad one until the release.
+    for (const manifest of fleet.manifests)
+      manifest.spec.template.spec.containers[0].env = [{ name: "VALUE", value: "bad" }];
+    await cluster.applyAll(fleet.manifests, "owner");
+    expect(await fleet.having("one")).toHaveLength(4);
+    await source("off");
+    await cluster.reaches(graft, "Halted");
+    expect(await fleet.having("one")).toHaveLength(3);
   });
 
   it("gets its own values back during a halt", async () => {

@@ -1,4 +1,4 @@
-import { describe, idOf, type KubeObject, type Ref } from "../../kube/objects.js";
+import { describe, idOf, type Ref, refTo } from "../../kube/objects.js";
 import { marksOfFormerTools } from "../../merge/ownership/former-tools.js";
 import { isApplyOf } from "../../merge/ownership/ownership.js";
 import { hasAround } from "../../merge/path-index.js";
@@ -39,17 +39,21 @@ export function conflictsOf({ live, plan, planned, intent }: Prepared): string[]
   return [...new Set(losers)].filter((manager) => applies(manager) && !intent.peerNamed?.(manager));
 }
 
-/** A reader that adds each object that it gives to `read`. */
-export function noting(reader: Reader, read: KubeObject[]): Reader {
+/** An object or a collection that was asked for. Only an object that exists has a `version`. */
+export type Read = { ref: Ref; version?: string };
+
+/** A reader that adds all that it is asked for, and all that it gives, to `read`. */
+export function noting(reader: Reader, read: Read[]): Reader {
   return {
     async get(watch, name) {
       const object = await reader.get(watch, name);
-      if (object) read.push(object);
+      read.push({ ref: refTo(watch, name), version: object?.metadata.resourceVersion });
       return object;
     },
     async *list(watch) {
+      read.push({ ref: refTo(watch, { name: "*", namespace: watch.namespace }) });
       for await (const object of reader.list(watch)) {
-        read.push(object);
+        read.push({ ref: refTo(watch, object.metadata), version: object.metadata.resourceVersion });
         yield object;
       }
     },

@@ -22,6 +22,7 @@ import { capped, reportedChange } from "../report/shown.js";
 import type { WriteAnswer } from "../trigger.js";
 import type { Decision, Write } from "./decide.js";
 import { decide, isWriting } from "./decide.js";
+import type { Read } from "./effects.js";
 import { conflictsOf, lossIn, noting } from "./effects.js";
 import { foresee } from "./foresee.js";
 import { handOver } from "./hand-over.js";
@@ -64,7 +65,7 @@ type Task = {
   /** The rule's own Event for its write. */
   event?: Wish["event"];
   /** What deciding has read, if the rule set is paced. */
-  read: KubeObject[];
+  read: Read[];
 };
 
 /** Never rejects. */
@@ -156,7 +157,7 @@ async function tryOnce(batch: BatchContext, task: Task, attempt: number): Promis
   const planned = decision;
   const loss = lossIn(ref, decision);
   const pacing = job.ruleSet.rollout;
-  const restart = pacing && restarting && restartIn(pacing, decision, restarting, task.read);
+  const restart = pacing && restarting && restartIn(job.ruleSet, pacing, decision, restarting, task.read);
   if (restart) job.restarts.set(idOf(ref), restart);
   const checkPod = async () => {
     if (restarting && restart?.ask.stopsPods && !restart.ask.needsNoPlace)

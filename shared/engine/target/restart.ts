@@ -3,7 +3,17 @@
 import { isTransient, UnfinishedError } from "../../kube/errors.js";
 import { observedGenerationOf, rollsPods, stopsPodsFirst, templateVersionOf } from "../../kube/health.js";
 import type { KubeObject } from "../../kube/objects.js";
-import { describe, EXCEPT, keyOf, PAUSED, refTo } from "../../kube/objects.js";
+import {
+  describe,
+  EXCEPT,
+  idOf,
+  keyOf,
+  NAMESPACE,
+  optOutsOf,
+  PAUSED,
+  refTo,
+  sameKind,
+} from "../../kube/objects.js";
 import { selects } from "../../kube/selectors.js";
 import { podPathOf } from "../../kube/workloads.js";
 import { hasTrace } from "../../merge/note/note.js";
@@ -17,12 +27,13 @@ import type { Pacing } from "../../rules/pacing.js";
 import { healthUnder, isJudged, isPaced, pacingOf } from "../../rules/pacing.js";
 import { restartsPods } from "../../rules/scope.js";
 import type { RuleSet } from "../../rulesets/rule-set.js";
-import { titleOf } from "../../rulesets/rule-set.js";
+import { isGoingBack, titleOf } from "../../rulesets/rule-set.js";
 import { shortHash } from "../../support/display.js";
 import type { Job } from "../job.js";
 import type { Reader } from "../read/reader.js";
 import type { Result } from "../report/report.js";
 import type { Write } from "./decide.js";
+import type { Read } from "./effects.js";
 import { DRY_RUN, requestOf, send } from "./requests.js";
 
 /** The whole target, before and after the write. */
@@ -70,8 +81,26 @@ export async function restartingBy(job: Job, write: Write, reader: Reader): Prom
   return { before, after: answer.object };
 }
 
-/** `read` are the objects that deciding has read. */
-export function restartIn(pacing: Pacing, write: Write, { before }: Restarting, read: KubeObject[]): Restart {
+/** Who has taken the target out of a Graft. A team's choice cannot halt the rollout, and is served during a halt. */
+function causeOfLeaving({ instance, history }: RuleSet, target: KubeObject, read: Read[]): Ask["leaves"] {
+  if (instance && optOutsOf(target).includes(keyOf(instance))) return "byTeam";
+  // Under a spec that has finished, either the team's own objects have changed, or a source that all targets share.
+  const isShared = ({ ref }: Read) =>
+    idOf(ref) !== idOf(refTo(target, target.metadata)) &&
+    !sameKind(ref, NAMESPACE) &&
+    (ref.namespace !== target.metadata.namespace || ref.namespace === instance?.namespace);
+  return history && history.finished === history.generation && !read.some(isShared) ? "byTeam" : "bySpec";
+}
+
+/** `read` is what deciding has read. */
+export function restartIn(
+  ruleSet: RuleSet,
+  pacing: Pacing,
+  write: Write,
+  { before }: Restarting,
+  read: Read[],
+): Restart {
+  const target = refTo(before, before.metadata);
   const { intent } = write.prepared;
   const { uid, labels, managedFields = [] } = before.metadata;
   const part = (changesTemplate(write) && !isJudged(pacing, before) && podPathOf(before)) || [];
@@ -81,8 +110,8 @@ export function restartIn(pacing: Pacing, write: Write, { before }: Restarting, 
   const retired = intent.retire?.filter((path) => overlap(path, part)) ?? [];
   // Versions count up across a cluster. This only chooses which source a message names.
   const [source] = read
-    .filter(({ metadata }) => metadata.uid !== uid)
-    .sort((a, b) => Number(b.metadata.resourceVersion) - Number(a.metadata.resourceVersion));
+    .filter(({ ref, version }) => version && idOf(ref) !== idOf(target))
+    .sort((a, b) => Number(b.version) - Number(a.version));
   const {
     version,
     generation,
@@ -92,11 +121,13 @@ export function restartIn(pacing: Pacing, write: Write, { before }: Restarting, 
     isSound,
     wanted: replicas,
   } = healthUnder(pacing, before);
-  const hasOptedOut = write.wish.exception && before.metadata.annotations?.[EXCEPT];
+  const leaves =
+    write.isFinalRelease && !isGoingBack(ruleSet) ? causeOfLeaving(ruleSet, before, read) : undefined;
   const isWell = isObserved && isComplete;
   const rank = !isWell || !restarts ? RANK.broken : stopsPodsFirst(before) ? RANK.stopsPods : RANK.usual;
+  const blame = isWell ? undefined : isSound ? "containers" : "none";
   const ask: Ask = {
-    target: refTo(before, before.metadata),
+    target,
     uid,
     version,
     generation,
@@ -104,14 +135,14 @@ export function restartIn(pacing: Pacing, write: Write, { before }: Restarting, 
     owners: ownersVersionOf(before, intent.manager),
     want: shortHash(JSON.stringify([uid, wanted, retired])),
     causes: write.wish.causes && [...write.wish.causes],
-    source: source && describe(refTo(source, source.metadata)),
+    source: source && describe(source.ref),
     rank: pacing.first && selects(pacing.first, labels) ? RANK.canary : rank,
-    blame: isWell ? undefined : isSound ? "containers" : "none",
+    blame: leaves === "byTeam" ? "none" : blame,
     needsNoPlace: !restarts || undefined,
     stopsPods: stopsPodsFirst(before) || undefined,
     isBusy: restarts && !isWell && observedGenerationOf(before) !== undefined,
     isFirst: !hasTrace(before, intent.manager) || undefined,
-    leaves: write.isFinalRelease ? (hasOptedOut ? "byTeam" : "bySpec") : undefined,
+    leaves,
   };
   const managers = managedFields.map(({ manager = "" }) => manager);
   const isPeer = (manager: string) =>
@@ -137,7 +168,7 @@ const MOST_FIELDS = 5;
 export function restartEventOf(ruleSet: RuleSet, { changes }: Result): { reason: string; message: string } {
   const { instance, history, allowOptOut } = ruleSet;
   const generation = history
-    ? `, generation ${history.generation}${history.isUndone ? " (going back)" : ""},`
+    ? `, generation ${history.generation}${isGoingBack(ruleSet) ? " (going back)" : ""},`
     : "";
   const paths = changes.slice(0, MOST_FIELDS).map(({ path }) => path.slice(0, 100));
   const more = changes.length > MOST_FIELDS ? ` and ${changes.length - MOST_FIELDS} more` : "";

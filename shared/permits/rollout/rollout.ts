@@ -11,7 +11,7 @@ import type { Pacing } from "../../rules/pacing.js";
 import { healthUnder } from "../../rules/pacing.js";
 import { unfinishedGenerationOf } from "../../rulesets/history.js";
 import type { RuleSet } from "../../rulesets/rule-set.js";
-import { titleOf } from "../../rulesets/rule-set.js";
+import { isGoingBack, titleOf } from "../../rulesets/rule-set.js";
 import { messageOf } from "../../support/errors.js";
 import { sameValue } from "../../support/json.js";
 import type { LedgerStore } from "../ledger-store.js";
@@ -154,13 +154,14 @@ export class Rollout implements Permit {
   }
 
   private get occasion(): Occasion {
-    const {
-      pacing,
-      client,
-      ruleSet: { revision, mode, history },
-    } = this.context;
-    const isGoingBack = mode === "release" || history?.isUndone || history?.isDeleted;
-    return { ...pacing, revision, generation: history?.generation, isGoingBack, now: client.now() };
+    const { pacing, client, ruleSet } = this.context;
+    return {
+      ...pacing,
+      revision: ruleSet.revision,
+      generation: ruleSet.history?.generation,
+      isGoingBack: isGoingBack(ruleSet),
+      now: client.now(),
+    };
   }
 
   private unlistedIn({ flights, waiting }: RolloutLedger): number {
@@ -170,8 +171,7 @@ export class Rollout implements Permit {
 
   /** A workload is in flight for one rule set at a time, so that a failure has one cause. A rule set takes its place before it writes. */
   private async asksFor(restarts: Restart[]): Promise<Ask[]> {
-    const { now, timeoutMs, isGoingBack } = this.occasion;
-    const { history } = this.context.ruleSet;
+    const { now, timeoutMs } = this.occasion;
     const managers = [...new Set(restarts.flatMap(({ peers }) => peers))];
     const ledgers = await Promise.all(managers.map(this.context.ledgerOf));
     const flightsOf = new Map(
@@ -185,11 +185,7 @@ export class Rollout implements Permit {
         const isFresh = flight && Math.abs(now - (flight.since ?? flight.at)) < timeoutMs;
         return isFresh && (holdsPlace(flight) || (hasFailed(flight) && ask.isBusy));
       });
-      // Under a spec that has finished, only a change to the object itself makes it leave.
-      const cause = history && history.finished === history.generation ? "byTeam" : ask.leaves;
-      const leaves = ask.leaves && !isGoingBack ? cause : undefined;
-      const blame = leaves === "byTeam" ? "none" : ask.blame;
-      return { ...ask, leaves, blame, isTaken, isRetry: this.asked.get(id) };
+      return { ...ask, isTaken, isRetry: this.asked.get(id) };
     });
   }
 
