@@ -6,6 +6,11 @@ import { branchesOf, type Managed, type ManagedFieldsEntry, otherEntries, subtre
 
 export const LAST_APPLIED = ["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"];
 
+/** The manifest of the last client-side apply, as kubectl has recorded it. */
+export function lastAppliedTo(live: unknown): unknown {
+  return tryParseJson(String(valueAt(live, LAST_APPLIED)));
+}
+
 /** `isOwned` says that the entry holds the stored key itself, and so took it from whoever held it before. */
 export type AppliedKey = { entry: ManagedFieldsEntry; path: Path; isOwned: boolean };
 
@@ -15,7 +20,7 @@ export function keysAppliedByOthers(live: Managed & Fields, manager: string): Ap
     const isClientSide = subtreeAt(entry.fieldsV1, LAST_APPLIED) !== undefined;
     if (entry.operation !== "Apply" && !isClientSide) return [];
     // kubectl's record still names a key that a later patch has taken.
-    const manifest = isClientSide ? tryParseJson(String(valueAt(live, LAST_APPLIED))) : undefined;
+    const manifest = isClientSide ? lastAppliedTo(live) : undefined;
     return ["data", "binaryData", "stringData"].flatMap((part) => {
       const owned = branchesOf(subtreeAt(entry.fieldsV1, [part])).map(([key]) => key);
       return [...new Set([...owned, ...Object.keys(Object(fieldOf(manifest, part)))])].map((key) => ({

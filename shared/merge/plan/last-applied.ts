@@ -3,10 +3,10 @@
  * is equal, and a field that it stops declaring where we have removed it. kubectl's record of the manifest shows both.
  */
 
-import { type Fields, isRecord, tryParseJson } from "../../support/json.js";
+import { type Fields, isRecord } from "../../support/json.js";
 import { type Added, type Displaced, type Note, notePath } from "../note/note.js";
 import { holdsAdded } from "../note/note-check.js";
-import { LAST_APPLIED } from "../ownership/applied-data.js";
+import { LAST_APPLIED, lastAppliedTo } from "../ownership/applied-data.js";
 import { type ManagedFieldsEntry, membersOf, subtreeAt, treeOf } from "../ownership/ownership.js";
 import { hasAt } from "../path-index.js";
 import { ancestorsOf, keysOfItem, type Path, valueAt } from "../paths.js";
@@ -24,7 +24,7 @@ export function afterLastApply(
     ({ operation, fieldsV1 }) => operation === "Update" && subtreeAt(fieldsV1, LAST_APPLIED),
   );
   if (!applier || note.added.length + note.displaced.length === 0) return { note };
-  const manifest = tryParseJson(String(valueAt(shape.live, LAST_APPLIED)));
+  const manifest = lastAppliedTo(shape.live);
   // An export holds our values beside the owner's.
   if (!isRecord(manifest) || valueAt(manifest, notePath(manager)) !== undefined) return { note };
 

@@ -2,6 +2,7 @@
 
 import { describe } from "../../kube/objects.js";
 import { pacingOf } from "../../rules/pacing.js";
+import { unfinishedGenerationOf } from "../../rulesets/history.js";
 import type { RuleSet } from "../../rulesets/rule-set.js";
 import { argumentFor } from "../../rulesets/rule-set.js";
 import type { Flight, RolloutLedger, Waiter } from "./ledger.js";
@@ -30,14 +31,14 @@ export function wayBackOf(
   { isFirst, stopsPods }: Flight,
 ): "finished" | "none" | undefined {
   if (!instance || history?.isUndone || history?.isDeleted) return undefined;
-  if (!isFirst && history && !history.obstacleToUndo) return "finished";
+  if (!isFirst && unfinishedGenerationOf(history) !== undefined) return "finished";
   return mode === "enforce" && (isFirst || stopsPods) ? "none" : undefined;
 }
 
 export function adviceOnFailure(ruleSet: RuleSet, flight: Flight): string {
   const { history } = ruleSet;
   const isBack = wayBackOf(ruleSet, flight) !== undefined;
-  const mayUndo = history && !history.isUndone && !history.obstacleToUndo;
+  const mayUndo = unfinishedGenerationOf(history) !== undefined;
   return [
     isBack && "It is put back.",
     !isBack && history?.obstacleToUndo && `It cannot be put back, since ${history.obstacleToUndo}.`,

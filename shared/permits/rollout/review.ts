@@ -1,7 +1,7 @@
 /** What the verdicts of a pass make of the ledger. These functions are pure, and take the time. */
 
 import { idOf } from "../../kube/objects.js";
-import type { History } from "../../rulesets/history.js";
+import { type History, unfinishedGenerationOf } from "../../rulesets/history.js";
 import { sameValue } from "../../support/json.js";
 import { failureOf } from "./advice.js";
 import type { Flight, RolloutLedger } from "./ledger.js";
@@ -61,7 +61,7 @@ export function withFailuresHeeded(
   const known = byTarget(before.flights.filter(hasFailed));
   const failures = after.flights.filter((flight) => hasFailed(flight) && !known.has(idOf(flight.target)));
   const [first] = failures;
-  const mayUndo = onFailure === "undo" && history && !history.isUndone && !history.obstacleToUndo;
-  const isUndone = first && mayUndo && haltOn(after, first, maxFailures);
-  return { ledger: isUndone ? undoing(after, history.generation, failureOf(first), now) : after, failures };
+  const generation = onFailure === "undo" ? unfinishedGenerationOf(history) : undefined;
+  const isUndone = first && generation !== undefined && haltOn(after, first, maxFailures);
+  return { ledger: isUndone ? undoing(after, generation, failureOf(first), now) : after, failures };
 }
