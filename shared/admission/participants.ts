@@ -70,9 +70,10 @@ export class Participants {
 
   private async participantFor(
     graft: KubeObject,
-    { object, oldObject }: Admission,
+    admission: Admission,
     { parent, readyBy, leftOut }: Search,
   ): Promise<Participant | undefined> {
+    const { object, oldObject } = admission;
     const ref = refTo(GRAFT, graft.metadata);
     const manager = managerOf(graft);
     const { client } = this.store.stateOf(ref).ruleSet.context;
@@ -87,7 +88,7 @@ export class Participants {
       leftOut.push({ graft: ref, cause: "timeout", detail: `its rights are not known: ${messageOf(error)}` });
     });
     if (!isAllowed) return undefined;
-    const compiling = isIdle ? undefined : byDeadline(readyBy, this.ruleSetFor(object, graft, parent));
+    const compiling = isIdle ? undefined : byDeadline(readyBy, this.ruleSetFor(admission, graft, parent));
     const ruleSet = await compiling?.catch((error: unknown) => {
       leftOut.push({ graft: ref, cause: "timeout", detail: `it was not compiled: ${messageOf(error)}` });
     });
@@ -102,13 +103,14 @@ export class Participants {
 
   /** `undefined` for a Graft that is paused, invalid or only observing. An owner's deploy gets a spec only once that is proven. */
   private async ruleSetFor(
-    object: KubeObject,
+    { object, oldObject }: Admission,
     graft: KubeObject,
     parent: Parent,
   ): Promise<GraftRuleSet | undefined> {
     const { present, finished } = this.ruleSetsUnder(parent)(graft);
     const ruleSet = await present();
-    const spec = ruleSet && specAtAdmission(ruleSet, graft, refTo(object, object.metadata));
+    const write = { target: refTo(object, object.metadata), isUpdate: oldObject !== undefined };
+    const spec = ruleSet && specAtAdmission(ruleSet, graft, write);
     return spec === "present" ? ruleSet : spec === "finished" ? finished() : undefined;
   }
 

@@ -526,6 +526,25 @@ it("with at: both, an unchanged apply keeps its place, and a deploy gets the fin
   expect(valueIn(await cluster.apply(last, "owner"))).toBe("one");
 });
 
+it("leaves a deploy with the value that it has until a source's new value is proven", async () => {
+  const fleet = await fleetIn(cluster, 3);
+  const source = (value) => cluster.apply(configMap(fleet.ns, "knobs", { value }));
+  await source("one");
+  await cluster.run();
+  const sources = { knobs: { ...v1("ConfigMap"), name: "knobs" } };
+  const graft = await settled(fleet.graft("${sources.knobs.data.value}", { timeout: "2m" }, { sources }));
+  await source("bad");
+  await expect.poll(() => rolloutOf(graft)).toMatchObject({ inFlight: 1, waiting: 2 });
+  const deploy = structuredClone(fleet.manifests[2]);
+  deploy.spec.template.spec.containers[0].image = "example.com/web:2";
+  // The webhook's watch of the Graft may be a moment behind.
+  await sleep(1000);
+  expect(valueIn(await cluster.apply(deploy, "owner"))).toBe("one");
+  expect(await fleet.having("bad")).toEqual(["web-1"]);
+  await source("two");
+  await expect.poll(() => fleet.having("two")).toHaveLength(3);
+});
+
 it("paces every change to another kind by rollout.healthy", async () => {
   const ns = await cluster.namespace();
   const maps = await cluster.applyAll(
