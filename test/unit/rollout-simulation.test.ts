@@ -4,7 +4,7 @@ import { OTHER_EVENTS, WORKLOAD_EVENTS, World } from "../support/simulation/worl
 
 const sometimes = fc.nat(4).map((number) => number === 4);
 const cluster = fc.record({
-  workloads: fc.array(fc.record({ isCanary: sometimes, stopsPods: sometimes }), {
+  workloads: fc.array(fc.record({ isCanary: sometimes, stopsPods: sometimes, isSlow: sometimes }), {
     minLength: 1,
     maxLength: 7,
     size: "max",

@@ -48,7 +48,7 @@ const isUnready = (pod: KubeObject) =>
   !pod.metadata.deletionTimestamp && conditionOf(pod, "Ready")?.status !== "True";
 const createdAt = ({ metadata }: KubeObject) => Date.parse(metadata.creationTimestamp ?? "");
 
-/** The gravest trouble of the pods that were made since the flight's write. Never rejects. */
+/** The gravest trouble of the pods that were made since the flight's write, from the oldest pod that has it. Never rejects. */
 export async function troubleWithPods(
   client: KubeClient,
   workload: KubeObject,
@@ -72,7 +72,8 @@ export async function troubleWithPods(
     const troubles = pods.filter(isUnready).map(troubleOf);
     // A creation time has whole seconds.
     const news = troubles.filter(({ is, since = 0 }) => is === "lost" || since > flight.at - 1000);
-    return news.sort((a, b) => TROUBLES.indexOf(a.is) - TROUBLES.indexOf(b.is))[0];
+    const gravity = ({ is }: PodTrouble) => TROUBLES.indexOf(is);
+    return news.sort((a, b) => gravity(a) - gravity(b) || (a.since ?? 0) - (b.since ?? 0))[0];
   } catch (error) {
     return { is: "unknown", message: `its pods cannot be read: ${messageOf(error)}` };
   }

@@ -1,6 +1,7 @@
 /** A workload and its controller, as a rollout sees them. It shares no code with the product. */
 
-const START_MS = 8000;
+/** When its first new pod is available, and when all are. A slow workload takes longer in all than the rollout's timeout. */
+const START_MS = { usual: { first: 8000, all: 8000 }, slow: { first: 60_000, all: 120_000 } };
 export const SOAK_MS = 15_000;
 
 export const isBad = (value) => value?.startsWith("bad");
@@ -15,9 +16,9 @@ export class Workload {
   changedAt = -Infinity;
   disturbance = { until: -Infinity };
 
-  constructor(name, { isCanary, stopsPods }) {
+  constructor(name, { isCanary, stopsPods, isSlow }) {
     this.target = { apiVersion: "apps/v1", kind: "Deployment", namespace: "shop", name };
-    Object.assign(this, { isCanary, stopsPods });
+    Object.assign(this, { isCanary, stopsPods, startMs: START_MS[isSlow ? "slow" : "usual"] });
   }
 
   get runs() {
@@ -34,6 +35,11 @@ export class Workload {
     return isBad(this.value) ? this.value.split("-")[1] : undefined;
   }
 
+  /** Its health may still change with no further event. */
+  isSettling(now) {
+    return now < Math.max(this.changedAt + this.startMs.all, this.disturbance.until);
+  }
+
   change(now, edit) {
     const before = [this.version, this.runs];
     Object.assign(this, edit);
@@ -42,16 +48,17 @@ export class Workload {
   }
 
   health(now) {
-    const isRolledOut = !this.fault && now >= this.changedAt + START_MS;
+    const hasNewPod = !this.fault && now >= this.changedAt + this.startMs.first;
+    const isRolledOut = hasNewPod && now >= this.changedAt + this.startMs.all;
     const isComplete = isRolledOut && now >= this.disturbance.until;
-    const available = isComplete ? this.replicas : isRolledOut ? Math.min(1, this.replicas) : 0;
+    const available = isComplete ? this.replicas : hasNewPod ? Math.min(1, this.replicas) : 0;
     return {
       version: this.version,
       generation: this.generation,
       restarts: this.runs,
       isObserved: true,
       isComplete,
-      isSound: available > 0,
+      isSound: isRolledOut && available > 0,
       availability: available,
       wanted: this.replicas,
       updatedAndAvailable: available,
@@ -67,7 +74,7 @@ export class Workload {
         message: "its pod is in trouble",
       };
     return now < this.disturbance.until
-      ? { is: this.disturbance.is, message: "its pod is in trouble" }
+      ? { is: this.disturbance.is, since: this.disturbance.since, message: "its pod is in trouble" }
       : undefined;
   }
 }

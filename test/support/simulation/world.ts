@@ -26,7 +26,7 @@ const EVENTS = {
     each.disturbance = { is: "unscheduled", until: now + 2 * TIMEOUT_MS };
   },
   scaleToZero: (each, now) => each.change(now, { replicas: 0 }),
-  evict: (each, now) => (each.disturbance = { is: "unready", until: now + 10_000 }),
+  evict: (each, now) => (each.disturbance = { is: "unready", since: now, until: now + 10_000 }),
   loseNode: (each, now) => (each.disturbance = { is: "lost", until: now + 2 * TIMEOUT_MS }),
   pause: (each, now) => each.change(now, { isPaused: !each.isPaused }),
   deploy: (each, now) => each.change(now, { deploys: each.deploys + 1, hasBrokenImage: false }),
@@ -85,6 +85,7 @@ export class World {
     const { ledger, pacing, needsSweep } = this;
     return (
       needsSweep ||
+      this.present.some((each) => each.isSettling(this.now)) ||
       nextUp(ledger, pacing, Infinity).length > 0 ||
       ledger.flights.some((each) => holdsPlace(each) || each.soak)
     );
