@@ -235,6 +235,7 @@ export class World {
 
   write(each, value, generation) {
     if (each.isGone || each.generation !== generation) return false;
+    this.checkCanariesWentFirst(each, value);
     const reach = this.reach.get(value) ?? { sound: 0, excused: 0 };
     this.reach.set(value, reach);
     const { isComplete, isSound } = each.health(this.now);
@@ -255,6 +256,13 @@ export class World {
       ...this.ledger,
       flights: this.ledger.flights.map((flight) => (isDue(flight) ? { ...flight, isBack: true } : flight)),
     };
+  }
+
+  checkCanariesWentFirst({ isCanary, target }, value) {
+    const isRepair = byTarget(this.ledger.flights).get(idOf(target))?.repairs;
+    if (isCanary || isRepair || this.isUndone || value === undefined) return;
+    const lacking = this.present.find((each) => each.isCanary && each.lastWritten !== value);
+    assert(!lacking, `${target.name} gets ${value} before the canary ${lacking?.target.name}`);
   }
 
   check() {
