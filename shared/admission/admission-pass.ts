@@ -80,8 +80,12 @@ export class AdmissionPass {
     start = { ...start, keepsTemplate: template.length > 0 && leavesAlone(this.updateTo(start), template) };
     const paths = start.keepsTemplate ? [template] : fixedPathsOf(object);
     if (paths) start = edited(start, editsKeeping(this.updateTo(start), paths));
-    const left = writers.filter((manager) => readNote(oldObject, manager).left);
-    start = edited(start, editsKeeping(this.updateTo(start, left), contentPathsOf(object, oldObject)));
+    const keeping = writers.filter(
+      (manager) =>
+        readNote(oldObject, manager).left ||
+        participants.some((each) => each.manager === manager && each.keepsStored),
+    );
+    start = edited(start, editsKeeping(this.updateTo(start, keeping), contentPathsOf(object, oldObject)));
     return edited(start, editsForgettingUndeclared(admission, start.object, writers));
   }
 

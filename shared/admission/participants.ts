@@ -30,6 +30,8 @@ export type Participant = {
   /** It acts as the Graft's account. A Graft whose account may not write the object has none. */
   client?: KubeClient;
   acting?: { ruleSet: RuleSet; rule: Rule };
+  /** Its new values are not proven, so its stored values stay even through a change that would drop them. */
+  keepsStored?: boolean;
 };
 
 /** With no `parent`, no Graft acts. One that is not ready by `readyBy` is added to `leftOut`. */
@@ -92,6 +94,7 @@ export class Participants {
     const ruleSet = await compiling?.catch((error: unknown) => {
       leftOut.push({ graft: ref, cause: "timeout", detail: `it was not compiled: ${messageOf(error)}` });
     });
+    if (ruleSet === "stored") return { ref, manager, client, keepsStored: true };
     const rule = ruleSet?.admission?.rules.find(
       ({ target, concerns }) =>
         isAmong([target], object) &&
@@ -106,11 +109,12 @@ export class Participants {
     { object, oldObject }: Admission,
     graft: KubeObject,
     parent: Parent,
-  ): Promise<GraftRuleSet | undefined> {
+  ): Promise<GraftRuleSet | "stored" | undefined> {
     const { present, finished } = this.ruleSetsUnder(parent)(graft);
     const ruleSet = await present();
     const write = { target: refTo(object, object.metadata), isUpdate: oldObject !== undefined };
     const spec = ruleSet && specAtAdmission(ruleSet, graft, write);
+    if (spec === "stored") return spec;
     return spec === "present" ? ruleSet : spec === "finished" ? finished() : undefined;
   }
 

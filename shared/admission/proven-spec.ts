@@ -8,24 +8,27 @@ import { statusIn } from "../rulesets/graft-status.js";
 import type { RuleSet } from "../rulesets/rule-set.js";
 
 /**
- * Which spec of a Graft an owner's write gets: the present one, the last that finished its rollout, or none.
- * Under none, an update keeps the values that are stored. A Graft that no reconciler has seen has no rollout to wait for.
+ * Which spec of a Graft an owner's write gets: the present one, the last that finished its rollout, or none. If there
+ * is no earlier spec, an update may keep the `stored` values. A Graft that no reconciler has seen has no rollout to wait for.
  */
 export function specAtAdmission(
   { rollout, rules, history }: RuleSet,
   graft: KubeObject,
   { target, isUpdate }: { target: Ref; isUpdate: boolean },
-): "present" | "finished" | "none" {
+): "present" | "finished" | "stored" | "none" {
   if (!rollout || !history || history.isUndone || history.isDeleted) return "present";
   const ledger = rolloutIn(graft);
   const isHere = (entry: { target: Ref }) => idOf(entry.target) === idOf(target);
-  const hasFailedHere = ledger.flights.some((flight) => hasFailed(flight) && isHere(flight));
-  // With no source, a spec that has finished still gives the values that were proven.
-  const isKnownGood = history.finished === history.generation && !valueAt(graft, ["spec", "sources"]);
-  const awaitsProof =
-    isUpdate && !ledger.wave?.proven && (ledger.waiting.some(isHere) || Boolean(ledger.unlisted));
-  const isHeldBack = haltOn(ledger, {}, rollout.maxFailures) || (awaitsProof && history.obstacleToUndo);
-  if (hasFailedHere || (isHeldBack && !isKnownGood)) return history.obstacleToUndo ? "none" : "finished";
+  if (ledger.flights.some((flight) => hasFailed(flight) && isHere(flight)))
+    return history.obstacleToUndo ? "none" : "finished";
+  const isHalted = haltOn(ledger, {}, rollout.maxFailures);
+  if (history.finished === history.generation) {
+    const awaitsProof =
+      isUpdate && !ledger.wave?.proven && (ledger.waiting.some(isHere) || Boolean(ledger.unlisted));
+    // With no source, a spec that has finished still gives the values that were proven.
+    return (isHalted || awaitsProof) && valueAt(graft, ["spec", "sources"]) ? "stored" : "present";
+  }
+  if (isHalted) return history.obstacleToUndo ? "stored" : "finished";
   const isUnproven = statusIn(graft).conditions && ledger.provenGeneration !== history.generation;
   return isUnproven && !history.obstacleToUndo && rules.some(restartsPods) ? "finished" : "present";
 }
