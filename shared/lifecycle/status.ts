@@ -86,9 +86,12 @@ export function tallyIn(object: KubeObject): Tally {
 export function newsIn({ results, sent, dryRun }: Passed, { problems, counts }: Tally) {
   const listed = new Set(problems.map(({ target }) => target));
   const isListed = ({ target }: Result) => listed.has(describe(target));
-  const isUnsettled = results.some(
-    (result) => problemWith(result) && !isListed(result) && problems.length < MOST_PROBLEMS,
-  );
+  const isAsListed = (result: Result) =>
+    isListed(result) && problemWith(result) && (stateOf(result) !== "rejected" || counts?.rejected);
+  // A sweep after each retry would also reset the retry's backoff.
+  if (results.length > 0 && results.every(isAsListed)) return undefined;
+  const hasRoom = problems.length < MOST_PROBLEMS;
+  const isUnsettled = hasRoom && results.some((result) => problemWith(result) && !isListed(result));
   const hasMoved =
     [...sent.values()].some(({ first, last }) => first || last) ||
     results.some(
@@ -96,7 +99,7 @@ export function newsIn({ results, sent, dryRun }: Passed, { problems, counts }: 
         result.code === "absent" ||
         RARER_STATES.some((state) => state === stateOf(result) && !counts?.[state]) ||
         result.code === "immutable" ||
-        result.code === "deferred" ||
+        (result.code === "deferred" && hasRoom) ||
         (isListed(result) && !problemWith(result) && result.code !== "waiting"),
     );
   return isUnsettled || hasMoved || dryRun ? { isUnsettled } : undefined;

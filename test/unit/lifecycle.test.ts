@@ -157,3 +157,13 @@ it.each([
   const before = tallyIn(stored(tallyOf("refused", "unchanged")));
   expect(newsIn({ results: [result(name, code)], sent: new Map() }, before)).toEqual(news);
 });
+
+it("takes neither a first write nor a dry run for news, if it only meets a listed problem again", () => {
+  const newsOf = (again, listed, passed) =>
+    newsIn({ results: [again], sent: new Map(), ...passed }, tallyIn(stored(tallyOf(listed))));
+  const refused = result("p0", "refused");
+  const sent = new Map([[refused.target, { first: true }]]);
+  expect(newsOf(refused, "refused", { sent })).toBeUndefined();
+  expect(newsOf(refused, "refused", { dryRun: true })).toBeUndefined();
+  expect(newsOf(refused, "unavailable", { sent })).toEqual({ isUnsettled: false });
+});
