@@ -211,8 +211,8 @@ async function decideAfterHandOvers(batch: BatchContext, task: Task, first: Read
   const { ref, secrecy } = task;
   for (let round = 0; round < MOST_HAND_OVERS; round++) {
     const fresh = round === 0 ? first : await batch.readerFor(2);
-    const plain = job.ruleSet.rollout ? noting(fresh, task.read) : fresh;
-    const reader = secrecy?.watching(plain) ?? plain;
+    const watched = secrecy?.watching(fresh) ?? fresh;
+    const reader = job.ruleSet.rollout ? noting(watched, task.read) : watched;
     const { rule, subject } = await readTarget(job.ruleSet, batch.rule, ref, reader);
     task.subject = subject;
     if (job.isPaced) job.generations.set(idOf(ref), subject.object.metadata.generation);
@@ -227,7 +227,8 @@ async function decideAfterHandOvers(batch: BatchContext, task: Task, first: Read
     if (prepared.planned.doubtful && (await changesNothing(job, decision)))
       return { outcome: "unchanged", prepared };
     const mayHandOver = job.successors && !job.preview && lossIn(ref, decision);
-    if (!mayHandOver || !(await handOver(job, prepared, context))) return decision;
+    // What a successor reads says nothing about why this rule set writes.
+    if (!mayHandOver || !(await handOver(job, prepared, { ...context, reader: watched }))) return decision;
   }
   throw new InputError(
     "what it should hand over to another Graft is not stored as sent; an admission policy may be changing its annotations",

@@ -82,8 +82,12 @@ export async function restartingBy(job: Job, write: Write, reader: Reader): Prom
 }
 
 /** Who has taken the target out of a Graft. A team's choice cannot halt the rollout, and is served during a halt. */
-function causeOfLeaving({ instance, history }: RuleSet, target: KubeObject, read: Read[]): Ask["leaves"] {
-  if (instance && optOutsOf(target).includes(keyOf(instance))) return "byTeam";
+function causeOfLeaving(
+  { instance, history, allowOptOut }: RuleSet,
+  target: KubeObject,
+  read: Read[],
+): Ask["leaves"] {
+  if (instance && allowOptOut !== false && optOutsOf(target).includes(keyOf(instance))) return "byTeam";
   // Under a spec that has finished, either the team's own objects have changed, or a source that all targets share.
   const isShared = ({ ref }: Read) =>
     idOf(ref) !== idOf(refTo(target, target.metadata)) &&
