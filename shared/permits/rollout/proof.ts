@@ -200,7 +200,7 @@ function whileIncomplete(flight: Flight, sight: Sight, { now, timeoutMs }: Times
     : `it was not proven within ${timeoutMs / 1000} s`;
   const why = [`${lateness}: ${health.progress}`, pods?.message ?? []].flat().join("; ");
   // If other pods have run with the change, a recent pod is probably still starting after an eviction or a change of scale.
-  const isStarting = flight.available && now < (pods?.since ?? 0) + timeoutMs / 2;
+  const isStarting = flight.available && (pods?.since ?? 0) > (since + now) / 2;
   const isOfContainers =
     !rollsPods(flight.target) || (pods?.is === "unready" && !isStarting) || pods?.is === "unknown";
   const isOurs = flight.blame ? isOfContainers : pods?.is !== "lost";
