@@ -78,10 +78,6 @@ export class WorkQueue {
     return this.state !== "stopped" && this.depth > this.backingOff.size;
   }
 
-  get isDown(): boolean {
-    return this.outages > 0;
-  }
-
   get oldestAgeMs(): number {
     let oldest = this.options.clock.now();
     const flying = [...this.batches].map(({ keys }) => keys);
