@@ -72,7 +72,8 @@ export class LateWrites {
       results = await this.serve(current, { type: "targets", refs: this.refs });
       current = await this.current();
       // A survey that began before the writes may have shrunk the footprint meanwhile.
-      if (current && (this.isRecordedIn(current) || !results.some(needsAttention))) return results;
+      const isUnfinished = (result: Result) => needsAttention(result) || result.code === "deferred";
+      if (current && (this.isRecordedIn(current) || !results.some(isUnfinished))) return results;
     }
     const recording = current && (await retrying(() => this.withFootprint()));
     if (recording) {

@@ -223,6 +223,8 @@ export class GraftReconciler {
         governing
           .halt()
           .then((cause) => (cause?.code === "paused" ? { ...cause, code: "superseded" } : cause)),
+      isListed: (target) =>
+        tallyIn(this.object).problems.some((problem) => problem.target === describe(target)),
       isGone: (manager) => this.store.isGone(manager),
       earlier: (spec) =>
         this.store.compileEarlier(governing.parent, status?.writer.latest ?? this.object, spec),

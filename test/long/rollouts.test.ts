@@ -6,7 +6,7 @@ import { servePinning, tolerating, useAdmittingCluster } from "../support/admitt
 import { DEPLOYMENT, edited, graftOf, labelled, onConfigMaps, v1 } from "../support/grafts.js";
 import { configMap, deployment, namespace } from "../support/objects.js";
 import { CANARY, canaries, fleetIn } from "../support/paced.js";
-import { tryPatch } from "../support/policies.js";
+import { enforce, tryPatch } from "../support/policies.js";
 import { isDryRun, isWrite } from "../support/proxy.js";
 import { eachVersion, valueIn } from "../support/readiness.js";
 import { scratchFile } from "../support/scratch.js";
@@ -402,6 +402,33 @@ describe("a created object", () => {
     await expect.poll(() => cluster.get(graft)).toBeUndefined();
   });
 
+  it("whose deletion is refused is tried again alone", async () => {
+    const { ns, creating, made } = await fleetWithSettings(1);
+    const running = await cluster.run();
+    await cluster.reaches(await cluster.apply(creating("one")), "Settled");
+    const old = await cluster.get(configMap(ns, "for-one"));
+    const lift = await enforce(cluster, ns, {
+      resources: ["configmaps"],
+      operations: ["DELETE"],
+      expression: "false",
+      probe: () => cluster.client.delete(old, old, { dryRun: "All" }),
+    });
+    const graft = await cluster.apply(creating("two"));
+    await cluster.reaches(graft, "Rejected");
+    const tries = () => running.results(old).filter(({ code }) => code === "refused").length;
+    const sweeps = () => running.results(configMap(ns, "for-two")).length;
+    const sweepsAfterTwoTries = async () => {
+      const before = tries();
+      await expect.poll(tries).toBeGreaterThan(before + 1);
+      return sweeps();
+    };
+    // The last sweep of the rollout may be among the first two tries.
+    expect(await sweepsAfterTwoTries()).toBe(await sweepsAfterTwoTries());
+    await lift();
+    await cluster.reaches(graft, "Settled");
+    expect(await made()).toEqual(["for-two"]);
+  });
+
   it("is deleted by run --once when the new spec has finished", async () => {
     const { creating, made } = await fleetWithSettings(2);
     for (const value of ["one", "two"]) {
@@ -540,7 +567,9 @@ it("leaves a deploy with the value that it has until a source's new value is pro
   // The webhook's watch of the Graft may be a moment behind.
   await sleep(1000);
   expect(valueIn(await cluster.apply(deploy, "owner"))).toBe("one");
-  expect(await fleet.having("bad")).toEqual(["web-1"]);
+  deploy.spec.template.spec.containers[0].image = "example.com/web:3";
+  await cluster.replace(deploy, "owner");
+  expect(await fleet.having("one")).toEqual(["web-2", "web-3"]);
   await source("two");
   await expect.poll(() => fleet.having("two")).toHaveLength(3);
 });

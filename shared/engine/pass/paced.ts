@@ -18,15 +18,21 @@ import { Preview } from "../read/preview.js";
 import type { Result } from "../report/report.js";
 import { isNoTarget, isWrite, resultFor, resultOfError } from "../report/report.js";
 import { stateOf } from "../report/target-state.js";
-import { reconcileNamed } from "./rule-order.js";
+import { BATCH_SIZE, type Oversight, reconcileNamed } from "./rule-order.js";
 import type { Origin, RuleSetState } from "./rule-set-state.js";
 
 export type Paced = {
   state: RuleSetState;
   origin: Origin;
+  /** A long sweep must still heed a pause, and must not outlive the rule set that it began with. */
+  halt: Oversight["halt"];
+  /** For a Graft: whether its status lists the target as a problem that a sweep has met. */
+  isListed?(target: Ref): boolean;
   /** For a Graft: its rules under the last spec that finished, or those that release all. */
   earlier?(spec: "finished" | "none"): Promise<RuleSet | undefined>;
 };
+
+type Found = { results: Result[]; isSweep: boolean };
 
 export function rolloutFor(job: Job, { state, origin }: Paced): Rollout | undefined {
   const { ruleSet, client } = job;
@@ -83,10 +89,15 @@ async function withRefusalsForeseen(job: Job, results: Result[]): Promise<Result
 }
 
 /**
- * Deletes the created objects that no workload needs any more. Only a sweep has seen every workload.
- * A failed target goes back to the finished spec, so that spec's objects stay until the new spec has finished.
+ * Deletes the created objects that no workload needs any more. Only a sweep has seen every workload, so any other pass
+ * only retries a deletion. A failed target goes back to the finished spec, whose objects stay until the new spec has finished.
  */
-async function withDeferredDeletions(job: Job, pacing: Pacing, results: Result[]): Promise<Result[]> {
+async function withDeferredDeletions(
+  job: Job,
+  { halt, isListed }: Paced,
+  pacing: Pacing,
+  { results, isSweep }: Found,
+): Promise<Result[]> {
   const { history } = job.ruleSet;
   if (history?.finished !== undefined && unfinishedGenerationOf(history) !== undefined) return results;
   const isBehind = ({ target, code, outcome, held }: Result) =>
@@ -94,8 +105,15 @@ async function withDeferredDeletions(job: Job, pacing: Pacing, results: Result[]
   const behind = new Set(results.filter(isBehind).map(({ target }) => target.namespace));
   const isNeeded = ({ namespace }: Ref) =>
     namespace ? behind.has(namespace) || behind.has(undefined) : behind.size > 0;
-  const due = results.flatMap(({ code, target }) => (code === "deferred" && !isNeeded(target) ? target : []));
-  const deleted = byTarget(await reconcileNamed({ ...job, isPaced: false }, due, job.newReader()));
+  const due = results
+    .flatMap(({ code, target }) => (code === "deferred" ? target : []))
+    .filter((target) => !isNeeded(target) && (isSweep || isListed?.(target)));
+  const done: Result[] = [];
+  while (due.length > 0 && !(await halt()))
+    done.push(
+      ...(await reconcileNamed({ ...job, isPaced: false }, due.splice(0, BATCH_SIZE), job.newReader())),
+    );
+  const deleted = byTarget(done);
   return results.map((result) => deleted.get(idOf(result.target)) ?? result);
 }
 
@@ -104,15 +122,13 @@ export async function afterReview(
   job: Job,
   pass: Paced,
   rollout: Rollout | undefined,
-  { results: found, isSweep }: { results: Result[]; isSweep: boolean },
+  { results: found, isSweep }: Found,
 ): Promise<Result[]> {
   const { ruleSet } = job;
   const pacing = ruleSet.rollout;
   if (!pacing) return found;
-  const results =
-    rollout && isSweep
-      ? await withDeferredDeletions(job, pacing, await withRefusalsForeseen(job, found))
-      : found;
+  const foreseen = rollout && isSweep ? await withRefusalsForeseen(job, found) : found;
+  const results = await withDeferredDeletions(job, pass, pacing, { results: foreseen, isSweep });
   const hasPaced = results.some(({ target }) => isPaced(pacing, target));
   if (job.preview) {
     const needsLedger = job.restarts.size > 0 || (hasPaced && !ruleSet.instance);

@@ -21,7 +21,6 @@ import type { Report, Result } from "../report/report.js";
 import type { InvokeOptions, Trigger } from "../trigger.js";
 import type { Paced } from "./paced.js";
 import { afterReview, rolloutFor } from "./paced.js";
-import type { Oversight } from "./rule-order.js";
 import { followRules, reconcileNamed, undeclared } from "./rule-order.js";
 
 /** The API server gains no throughput from more. */
@@ -29,8 +28,6 @@ export const requestLimit = () => pLimit(32);
 
 export type Pass = Pick<Job, "ruleSet" | "successors" | "isGone"> &
   Paced & {
-    /** A long sweep must still heed a pause, and must not outlive the rule set that it began with. */
-    halt: Oversight["halt"];
     /** Reads that have begun already. */
     early?: { reader: Reader; limit: LimitFunction };
   };

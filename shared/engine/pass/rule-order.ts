@@ -55,7 +55,7 @@ export async function reconcileNamed(job: Job, refs: Ref[], early: Reader): Prom
 export type Oversight = Pick<InvokeOptions, "progress"> & { halt(): Promise<Cause | undefined> };
 
 /** Between two of these, a sweep asks `halt` whether its settings or its Graft have changed. */
-const BATCH_SIZE = 500;
+export const BATCH_SIZE = 500;
 
 /** Takes the rules in order. Each one's targets count as changed for those after it. */
 export async function followRules(
