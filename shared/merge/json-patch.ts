@@ -28,7 +28,8 @@ export class Editor {
       const child = this.edited(fieldOf(fields, step), edit, depth + 1);
       this.copies.add(fields);
       if (child === undefined) delete fields[step];
-      // An assignment would take the key `__proto__` for the prototype.
+      else if (step !== "__proto__") fields[step] = child;
+      // An assignment would take this key for the prototype.
       else
         Object.defineProperty(fields, step, {
           value: child,

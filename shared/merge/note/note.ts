@@ -8,7 +8,7 @@ import * as z from "zod/mini";
 import { shortHash } from "../../support/display.js";
 import { InputError } from "../../support/errors.js";
 import { fieldOf, isRecord, tryParseJson } from "../../support/json.js";
-import { onceForText } from "../../support/memo.js";
+import { onceFor, onceForText } from "../../support/memo.js";
 import { interimManager, type Managed } from "../ownership/ownership.js";
 import { isItemText, type Path, pathKey, valueAt } from "../paths.js";
 import type { Schema } from "../schema/schema.js";
@@ -124,27 +124,29 @@ export function emptyNote(): Note {
   return { added: [], displaced: [], borrowed: [], written: [], earlier: [] };
 }
 
+type Stored = z.infer<typeof noteSchema>;
+type Parsed = Pick<Stored, "uid" | "created"> & { note: Omit<Stored, "uid" | "created"> };
+
 /** Each of an object's Grafts reads the notes of all the others, and does so in several steps. */
-const lately = new LRUCache<string, { note?: z.infer<typeof noteSchema> }>({
+const lately = new LRUCache<string, Parsed>({
   max: 200,
   maxSize: 16 * MOST_BYTES,
   sizeCalculation: (_, text) => text.length + 1,
 });
 
-function parsed(text: string) {
-  const known = lately.get(text) ?? { note: noteSchema.safeParse(tryParseJson(text)).data };
-  if (!lately.has(text)) lately.set(text, known);
-  return known.note;
+function parse(text: string): Parsed {
+  const { uid, created, ...note }: Stored = noteSchema.safeParse(tryParseJson(text)).data ?? emptyNote();
+  const parsed = { uid, created, note };
+  lately.set(text, parsed);
+  return parsed;
 }
 
 /** A note that was copied from another object is empty. It does not matter who wrote it. */
 export function readNote(live: Managed, manager: string): ReadNote {
   const text = valueAt(live, notePath(manager));
-  const { uid, created, ...note } = (typeof text === "string" && parsed(text)) || {
-    ...emptyNote(),
-    uid: undefined,
-  };
-  const mark = created?.as === placeOf(live) ? { created } : undefined;
+  if (typeof text !== "string") return { ...emptyNote(), isAboutObject: false, isRestored: false };
+  const { uid, created, note } = lately.get(text) ?? parse(text);
+  const mark = created && created.as === placeOf(live) ? { created } : undefined;
   const goesByName =
     uid === undefined &&
     note.name !== undefined &&
@@ -177,14 +179,17 @@ export function managersOn(live: Managed): string[] {
   return [...new Set(named), ...unnamed.map((key) => key.slice(PREFIX.length))];
 }
 
+const notesOn = onceFor((live: Managed) =>
+  managersOn(live).map((manager) => ({ manager, note: readNote(live, manager) })),
+);
+
 /** The notes of the other managers that `isPeer` names. */
 export function notesOfPeers(
   live: Managed,
   manager: string,
   isPeer: ((manager: string) => unknown) | undefined,
 ) {
-  const peers = isPeer ? managersOn(live).filter((other) => other !== manager && isPeer(other)) : [];
-  return peers.map((other) => ({ manager: other, note: readNote(live, other) }));
+  return isPeer ? notesOn(live).filter((each) => each.manager !== manager && isPeer(each.manager)) : [];
 }
 
 export type NoteList = "added" | "displaced" | "written" | "borrowed";

@@ -183,8 +183,8 @@ export class Draft {
     if (!peerNamed) return;
     const peers = [...this.peersNamed("before"), ...this.peersNamed("after")];
     const retirers = peers.flatMap(({ manager, note }) =>
-      this.outranks(manager, this.manager) &&
-      entriesOverlapping(note.displaced, path).some(({ retired }) => retired)
+      entriesOverlapping(note.displaced, path).some(({ retired }) => retired) &&
+      this.outranks(manager, this.manager)
         ? manager
         : [],
     );
