@@ -113,7 +113,7 @@ describe.runIf(available("Google's Pub/Sub emulator", hasEmulator()))("behind Pu
   });
 });
 
-it("follows targets, namespaces and sources, also those of what it creates, and then writes nothing", async () => {
+it("follows targets, namespaces and sources, also those of what it creates, and counts again only for a creation", async () => {
   await running();
   const tenant = unique("tenant");
   const graft = await cluster.install(
@@ -144,18 +144,25 @@ it("follows targets, namespaces and sources, also those of what it creates, and 
   await copied("a");
   await expect.poll(() => cluster.labels(web)).toHaveProperty("hash");
   await expect.poll(async () => (await cluster.get(graft)).status).toMatchObject({ targets: 2, right: 2 });
-  const { resourceVersion } = (await cluster.get(graft)).metadata;
+  const { status } = await cluster.get(graft);
+  const sent = cluster.proxy.writes.length;
+  const statusWrites = () =>
+    cluster.proxy.writes
+      .slice(sent)
+      .filter((write) => write.path.endsWith("/status") && write.status === 200)
+      .map(({ body }) => body.status);
   const { hash } = await cluster.labels(web);
   await cluster.apply(deployment(place, "web", { annotations: { key: "b" } }));
   await copied("b");
   await cluster.apply(secret(place, "b", { v: "c" }));
   await copied("c");
   await expect.poll(async () => (await cluster.labels(web)).hash).not.toBe(hash);
+  expect(statusWrites(), "a settled Graft writes no status for a changed value").toEqual([]);
+  // A function cannot tell an object that it creates again from a new target, so it asks for one sweep.
   await cluster.delete(secret(place, "web-key"));
   await copied("c");
-  expect((await cluster.get(graft)).metadata.resourceVersion, "a settled Graft writes no status").toBe(
-    resourceVersion,
-  );
+  await expect.poll(statusWrites).toEqual([{ stale: true }, { stale: null }]);
+  expect((await cluster.get(graft)).status).toEqual(status);
   await cluster.apply(namespace(place));
   await copied(undefined);
   await expect.poll(() => cluster.labels(web)).toEqual({});
