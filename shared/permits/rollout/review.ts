@@ -39,10 +39,9 @@ export function withVerdicts(ledger: RolloutLedger, verdicts: Verdicts): Rollout
 export function tidied(ledger: RolloutLedger, unfinished?: number): RolloutLedger {
   const { waiting, unlisted, wave } = ledger;
   const isNeeded = waiting.length > 0 || unlisted || ledger.flights.some(holdsPlace);
-  const kept = ledger.flights.filter(({ parked, isGone }) =>
-    parked
-      ? isNeeded && !wave?.proven
-      : isNeeded || !isGone || (unfinished !== undefined && wave?.generation === unfinished),
+  const isWaveOpen = isNeeded || (unfinished !== undefined && wave?.generation === unfinished);
+  const kept = ledger.flights.filter((each) =>
+    each.parked ? isNeeded && !wave?.proven : !each.isGone || (isWaveOpen && each.wave === wave?.number),
   );
   const surplus = new Set(
     kept.filter((each) => !holdsPlace(each)).slice(0, Math.max(0, kept.length - MOST_FLIGHTS)),
