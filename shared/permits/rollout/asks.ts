@@ -43,8 +43,13 @@ export function isRepair(
   now: number,
 ): boolean {
   if (!flight || flight.want === ask.want || flight.isReverted || flight.parked) return false;
-  if (hasFailed(flight)) return !flight.isBack || ask.blame === "none";
-  const isStuck = flight.troubledAt !== undefined || now >= (flight.since ?? flight.at) + FAILING_MS;
+  // A target that was put back needs a repair only while it runs pods that are still unhealthy.
+  if (hasFailed(flight)) return !flight.isBack || (ask.blame === "none" && !ask.needsNoPlace);
+  const isTroubled = flight.troubledAt !== undefined;
+  // A target that runs no pods is repaired only if the earlier write was seen to harm it.
+  const isStuck = ask.needsNoPlace
+    ? isTroubled && flight.blame !== "none"
+    : isTroubled || now >= (flight.since ?? flight.at) + FAILING_MS;
   return (isStuck && !flight.soak && ask.blame === "none") || flight.at <= (undone?.at ?? 0);
 }
 

@@ -241,8 +241,10 @@ export class World {
     const { isComplete, isSound } = each.health(this.now);
     if (each.runs && isComplete) reach.sound++;
     each.isOursToBlame = each.runs && isSound;
-    each.writes = each.lastWritten === value ? each.writes + 1 : 1;
-    each.lastWritten = value;
+    // The count of an operator's reverts starts again with each deploy, pause or edit.
+    const round = `${value} ${each.deploys} ${each.runs} ${this.changes}`;
+    each.writes = each.round === round ? each.writes + 1 : 1;
+    Object.assign(each, { lastWritten: value, round });
     each.change(this.now, { value, unprovenSince: each.runs ? this.now : undefined });
     return true;
   }
@@ -258,8 +260,9 @@ export class World {
     };
   }
 
-  checkCanariesWentFirst({ isCanary, target }, value) {
-    const isRepair = byTarget(this.ledger.flights).get(idOf(target))?.repairs;
+  checkCanariesWentFirst({ isCanary, target, runs, value: replaced }, value) {
+    // A workload that runs no pods has no flight to say that it was repaired.
+    const isRepair = runs ? byTarget(this.ledger.flights).get(idOf(target))?.repairs : isBad(replaced);
     if (isCanary || isRepair || this.isUndone || value === undefined) return;
     const lacking = this.present.find((each) => each.isCanary && each.lastWritten !== value);
     assert(!lacking, `${target.name} gets ${value} before the canary ${lacking?.target.name}`);
@@ -287,7 +290,7 @@ export class World {
       assert(!isOverlooked, `the failing pods of ${target.name} go unnoticed`);
     }
     for (const each of this.present)
-      assert(!(each.writes > 12), `${each.target.name} is written again and again`);
+      assert(!(each.writes > 6), `${each.target.name} is written again and again`);
   }
 
   checkEnd() {
