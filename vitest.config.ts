@@ -11,7 +11,11 @@ export default defineConfig({
     projects: [
       project("quick", "test/{unit,integration,e2e}/**/*.test.ts", { exclude: [TRACING] }),
       project("quick-isolated", TRACING, { isolate: true }),
-      project("long", "test/long/**/*.test.ts"),
+      // Many of these wait for a backoff or a failing pod, which alone takes over 30 s.
+      project("long", "test/long/**/*.test.ts", {
+        testTimeout: 240_000,
+        expect: { poll: { timeout: 120_000 } },
+      }),
     ],
     setupFiles: "test/support/environment.ts",
     globalSetup: "test/support/global-setup.ts",

@@ -88,7 +88,7 @@ async function play(write, changes, pods) {
 
 it.for(Object.keys(OWNERS))(
   "admits as it would reconcile, for an owner that uses %s",
-  { timeout: RUNS * 30_000 },
+  { timeout: RUNS * 60_000 },
   async (owner) => {
     const changes = fc.shuffledSubarray(CHANGES, { minLength: 2, maxLength: 4 });
     const pods = fc.array(ownersPod, { minLength: 3, maxLength: 3 });
