@@ -336,25 +336,33 @@ describe("a workload that leaves the Graft", () => {
     await settled(fleet.graft("two"));
   });
 
-  it("because a source has changed halts the rollout, if it fails without the Graft", async () => {
-    const fleet = await fleetIn(cluster, 4);
-    const source = (value) => cluster.apply(configMap(fleet.ns, "knobs", { value }));
-    await source("on");
-    await cluster.run();
-    const spec = {
-      sources: { knobs: { ...v1("ConfigMap"), name: "knobs" } },
-      match: { workloads: ["Deployment"], when: "sources.knobs.data.value == 'on'" },
-    };
-    const graft = await settled(fleet.graft("one", { timeout: "2s" }, spec));
-    // The Graft's value hides the owners' bad one until the release.
-    for (const manifest of fleet.manifests)
-      manifest.spec.template.spec.containers[0].env = [{ name: "VALUE", value: "bad" }];
-    await cluster.applyAll(fleet.manifests, "owner");
-    expect(await fleet.having("one")).toHaveLength(4);
-    await source("off");
-    await cluster.reaches(graft, "Halted");
-    expect(await fleet.having("one")).toHaveLength(3);
-  });
+  it.each([
+    ["", undefined],
+    [", and an opt-out that the Graft ignores changes nothing", false],
+  ])(
+    "because a source has changed halts the rollout, if it fails without the Graft%s",
+    async (_, allowOptOut) => {
+      const fleet = await fleetIn(cluster, 4);
+      const source = (value) => cluster.apply(configMap(fleet.ns, "knobs", { value }));
+      await source("on");
+      await cluster.run();
+      const spec = {
+        sources: { knobs: { ...v1("ConfigMap"), name: "knobs" } },
+        match: { workloads: ["Deployment"], when: "sources.knobs.data.value == 'on'" },
+        allowOptOut,
+      };
+      const graft = await settled(fleet.graft("one", { timeout: "2s" }, spec));
+      // The Graft's value hides the owners' bad one until the release.
+      for (const manifest of fleet.manifests)
+        manifest.spec.template.spec.containers[0].env = [{ name: "VALUE", value: "bad" }];
+      await cluster.applyAll(fleet.manifests, "owner");
+      if (allowOptOut === false) await Promise.all([1, 2, 3, 4].map((number) => optOut(fleet, number)));
+      expect(await fleet.having("one")).toHaveLength(4);
+      await source("off");
+      await cluster.reaches(graft, "Halted");
+      expect(await fleet.having("one")).toHaveLength(3);
+    },
+  );
 
   it("gets its own values back during a halt", async () => {
     const fleet = await fleetIn(cluster, 3);

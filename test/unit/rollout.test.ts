@@ -80,6 +80,16 @@ it.each([
     "ends",
   ],
   ["fails at its progress deadline", {}, { ...DOWN, stalledAt: 5000 }, 5000, "fails"],
+  ...[
+    ["fails at a short deadline for a pod that has long been unready", 10_000, "fails"],
+    ["does not fail at that deadline for a pod that has just started", 50_000, "ends"],
+  ].map(([name, since, expected]) => [
+    name,
+    { blame: "containers", available: 1 },
+    { ...DOWN, stalledAt: 60_000, pods: { ...pods("unready"), since } },
+    60_000,
+    expected,
+  ]),
   ["ignores the deadline of an earlier rollout", { at: 9000 }, { ...DOWN, stalledAt: 5000 }, 9500, "goes on"],
   ["does not fail if it was broken before", { blame: "none" }, DOWN, 600_000, "ends"],
   [
