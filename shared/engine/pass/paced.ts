@@ -98,6 +98,8 @@ async function withDeferredDeletions(
   pacing: Pacing,
   { results, isSweep }: Found,
 ): Promise<Result[]> {
+  const deferred = results.flatMap(({ code, target }) => (code === "deferred" ? target : []));
+  if (deferred.length === 0) return results;
   const { history } = job.ruleSet;
   if (history?.finished !== undefined && unfinishedGenerationOf(history) !== undefined) return results;
   const isBehind = ({ target, code, outcome, held }: Result) =>
@@ -105,9 +107,7 @@ async function withDeferredDeletions(
   const behind = new Set(results.filter(isBehind).map(({ target }) => target.namespace));
   const isNeeded = ({ namespace }: Ref) =>
     namespace ? behind.has(namespace) || behind.has(undefined) : behind.size > 0;
-  const due = results
-    .flatMap(({ code, target }) => (code === "deferred" ? target : []))
-    .filter((target) => !isNeeded(target) && (isSweep || isListed?.(target)));
+  const due = deferred.filter((target) => !isNeeded(target) && (isSweep || isListed?.(target)));
   const done: Result[] = [];
   while (due.length > 0 && !(await halt()))
     done.push(
