@@ -32,6 +32,13 @@ async function halted(graft) {
   return graft;
 }
 
+/** Creates the source `knobs` with its first value. `source` changes that value. */
+async function knobsIn({ ns }, first) {
+  const source = (value) => cluster.apply(configMap(ns, "knobs", { value }));
+  await source(first);
+  return { source, sources: { knobs: { ...v1("ConfigMap"), name: "knobs" } } };
+}
+
 describe("a failure", () => {
   it("reaches only the canaries, is undone, and a corrected Graft then reaches all", async () => {
     const fleet = await fleetIn(cluster, 8, { more: canaries(7, 8) });
@@ -146,10 +153,8 @@ describe("a failure", () => {
 
   it("from a source cannot be undone, names the source, and ends when that is fixed", async () => {
     const fleet = await fleetIn(cluster, 5);
-    const source = (value) => cluster.apply(configMap(fleet.ns, "knobs", { value }));
-    await source("one");
+    const { source, sources } = await knobsIn(fleet, "one");
     await cluster.run();
-    const sources = { knobs: { ...v1("ConfigMap"), name: "knobs" } };
     const graft = await settled(
       fleet.graft("${sources.knobs.data.value}", { ...QUICK, onFailure: "undo" }, { sources }),
     );
@@ -343,11 +348,10 @@ describe("a workload that leaves the Graft", () => {
     "because a source has changed halts the rollout, if it fails without the Graft%s",
     async (_, allowOptOut) => {
       const fleet = await fleetIn(cluster, 4);
-      const source = (value) => cluster.apply(configMap(fleet.ns, "knobs", { value }));
-      await source("on");
+      const { source, sources } = await knobsIn(fleet, "on");
       await cluster.run();
       const spec = {
-        sources: { knobs: { ...v1("ConfigMap"), name: "knobs" } },
+        sources,
         match: { workloads: ["Deployment"], when: "sources.knobs.data.value == 'on'" },
         allowOptOut,
       };
@@ -518,10 +522,8 @@ describe("nothing stalls a rollout for good", () => {
 
   it("not a second edit, a deletion or a source that flaps", async () => {
     const fleet = await fleetIn(cluster, 12);
-    const sources = { knobs: { ...v1("ConfigMap"), name: "knobs" } };
-    const source = (value) => cluster.apply(configMap(fleet.ns, "knobs", { value }));
+    const { source, sources } = await knobsIn(fleet, "0");
     const rollout = { maxInFlight: 3, soak: "300ms" };
-    await source("0");
     await cluster.run();
     await cluster.install(fleet.graft("one", rollout, { sources }));
     await expect.poll(async () => (await fleet.having("one")).length).toBeGreaterThan(3);
@@ -563,10 +565,8 @@ it("with at: both, an unchanged apply keeps its place, and a deploy gets the fin
 
 it("leaves a deploy with the value that it has until a source's new value is proven", async () => {
   const fleet = await fleetIn(cluster, 3);
-  const source = (value) => cluster.apply(configMap(fleet.ns, "knobs", { value }));
-  await source("one");
+  const { source, sources } = await knobsIn(fleet, "one");
   await cluster.run();
-  const sources = { knobs: { ...v1("ConfigMap"), name: "knobs" } };
   const graft = await settled(fleet.graft("${sources.knobs.data.value}", { timeout: "2m" }, { sources }));
   await source("bad");
   await expect.poll(() => rolloutOf(graft)).toMatchObject({ inFlight: 1, waiting: 2 });
@@ -623,16 +623,9 @@ it("run --once paces, exits 1 on a halt, and check and diff warn of a Graft with
 
 it("with rollout: false, slows the restarts of one workload after ten", async () => {
   const fleet = await fleetIn(cluster, 1);
-  const source = (value) => cluster.apply(configMap(fleet.ns, "knobs", { value }));
-  await source("0");
+  const { source, sources } = await knobsIn(fleet, "0");
   await cluster.run();
-  await settled(
-    fleet.graft(
-      "${sources.knobs.data.value}",
-      {},
-      { rollout: false, sources: { knobs: { ...v1("ConfigMap"), name: "knobs" } } },
-    ),
-  );
+  await settled(fleet.graft("${sources.knobs.data.value}", {}, { rollout: false, sources }));
   const isSlowed = async () => (await cluster.events("RestartStorm")).length > 0;
   let flaps = 0;
   // Each change waits for its own restart, so the count does not depend on the machine's speed.
