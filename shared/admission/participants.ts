@@ -30,7 +30,7 @@ export type Participant = {
   /** It acts as the Graft's account. A Graft whose account may not write the object has none. */
   client?: KubeClient;
   acting?: { ruleSet: RuleSet; rule: Rule };
-  /** Its new values are not proven, so its stored values stay even through a change that would drop them. */
+  /** The Graft's new values are not proven, so its stored values stay even if the owner's write would drop them. */
   keepsStored?: boolean;
 };
 

@@ -34,7 +34,7 @@ export class Planner {
   private readonly wanted = new Map<Participant, Leaf[]>();
   private readonly limit = pLimit(32);
 
-  /** A Graft that fails is added to `leftOut`, and a Graft that is in there is not planned. */
+  /** The planner adds a Graft that fails to `leftOut`. It plans no Graft that `leftOut` lists. */
   constructor(
     private readonly admission: Admission,
     private readonly leftOut: Map<Participant, LeftOut>,
