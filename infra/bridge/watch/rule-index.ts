@@ -11,7 +11,7 @@ import {
 import { hasTrace, notePath } from "../../../shared/merge/note/note.js";
 import { TEMPLATE } from "../../../shared/merge/note/rollbacks.js";
 import { isInterrupted } from "../../../shared/merge/ownership/hand-back.js";
-import { isApplyOf, leavesOf, subtreeAt } from "../../../shared/merge/ownership/ownership.js";
+import { isApplyOf, leavesOf, subtreeAt, UNTRACKED } from "../../../shared/merge/ownership/ownership.js";
 import { isMetadata, valueAt, valuesAt, withValue } from "../../../shared/merge/paths.js";
 import { Routes, selected } from "../../../shared/rules/routes.js";
 import type { Rule, Source, Watch } from "../../../shared/rules/rule.js";
@@ -192,7 +192,8 @@ export class RuleIndex {
     if (after.ours !== before.ours) return !hasLost;
     // A webhook may undo our change and make one of its own, so that only the time shows our write.
     const timeOf = ({ time = "" }) => time;
-    const entries = object.metadata.managedFields ?? [];
+    // The server makes the `UNTRACKED` entry at our first apply, with that apply's time. It stands for no writer.
+    const entries = (object.metadata.managedFields ?? []).filter(({ manager }) => manager !== UNTRACKED);
     const ours = entries.find((entry) => isApplyOf(entry, this.manager));
     return ours !== undefined && entries.every((entry) => entry === ours || timeOf(entry) < timeOf(ours));
   }
